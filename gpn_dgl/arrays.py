@@ -1,0 +1,98 @@
+"""Folders of memory-mappable arrays with a versioned manifest, and the cache that is made of them."""
+
+import hashlib
+import logging
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from filelock import FileLock
+
+from gpn_dgl.errors import GpnError, reading
+from gpn_dgl.files import Format, atomic, remove
+
+log = logging.getLogger(__name__)
+
+MANIFEST = "manifest.json"
+
+
+def fingerprint(*parts: object) -> str:
+    """A digest of arrays, by content, and of plain values, by their `repr`."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(repr((part.shape, part.dtype.str)).encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(repr([part]).encode())
+    return digest.hexdigest()[:32]
+
+
+def _checksum(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 22):
+            crc = zlib.crc32(chunk, crc)
+    return crc
+
+
+@dataclass(frozen=True)
+class ArrayFolder:
+    """Maps an array when it is asked for. It pickles as a path, so handing one to a worker copies nothing."""
+
+    path: Path
+    info: dict[str, Any]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        file = self.path / f"{name}.npy"
+        with reading(file):
+            # Copy-on-write, because torch and numba expect writable arrays.
+            return np.asarray(np.load(file, mmap_mode="c"))
+
+    @classmethod
+    def write(cls, path: Path, kind: Format, info: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> Self:
+        with atomic(path) as partial:
+            checksums = {}
+            for name, array in arrays:
+                file = partial / f"{name}.npy"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                np.save(file, array)
+                checksums[name] = _checksum(file)
+            (partial / MANIFEST).write_text(kind.dumps({**info, "crc32": checksums}), encoding="utf-8")
+        return cls(path.resolve(), info)
+
+    @classmethod
+    def open(cls, path: Path, kind: Format) -> Self:
+        """Checks every file first: the kernels trust the indices that they are given."""
+        info = kind.read(path / MANIFEST)
+        with reading(path / MANIFEST):
+            checksums = dict(info.pop("crc32"))
+        for name, expected in checksums.items():
+            file = path / f"{name}.npy"
+            with reading(file):
+                if _checksum(file) != expected:
+                    raise GpnError(f"{file} is truncated or damaged: its checksum does not match the manifest")
+        return cls(path.resolve(), info)
+
+    @classmethod
+    def from_cache(cls, path: Path, kind: Format) -> Self | None:
+        if not path.exists():
+            return None
+        try:
+            return cls.open(path, kind)
+        except GpnError as error:
+            log.warning("Rebuilding a cache entry: %s", error)
+            return None
+
+    @classmethod
+    def to_cache(cls, path: Path, kind: Format, info: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> Self:
+        """Writes the entry, unless another job has just done so."""
+        with FileLock(path.with_suffix(".lock")):
+            try:
+                return cls.open(path, kind)
+            except GpnError:
+                remove(path)
+                return cls.write(path, kind, info, arrays)

@@ -1,0 +1,86 @@
+"""Atomic writes, versioned JSON and the cache's location."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpn_dgl.errors import GpnError, reading
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic(target: Path) -> Iterator[Path]:
+    """Yields a path at which to create a file or a folder, which becomes `target` only if the block succeeds."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        for path in [partial, *partial.rglob("*")]:
+            if path.is_file():
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        remove(partial)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise GpnError(f"{folder} already exists and is not an empty folder; choose another place")
+
+
+def write_text(target: Path, text: str) -> None:
+    with atomic(target) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def cache_folder(kind: str) -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpn-dgl"
+    root = Path(os.environ.get("GPN_DGL_CACHE") or default).resolve()
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds copies of the user's data
+        (root / kind).mkdir(exist_ok=True)
+    except OSError as error:
+        raise GpnError(f"cannot use {root} as the cache ({error.strerror}); set GPN_DGL_CACHE") from error
+    return root / kind
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of stored thing, described by JSON that carries its name and version."""
+
+    name: str
+    version: int
+
+    def dumps(self, content: dict[str, Any]) -> str:
+        return json.dumps({"format": self.name, "version": self.version, **content}, indent=2) + "\n"
+
+    def loads(self, text: str, source: Path) -> dict[str, Any]:
+        with reading(source):
+            content = json.loads(text)
+            if content.pop("format", None) != self.name:
+                raise GpnError(f"{source} is not in the {self.name} format")
+            if (version := content.pop("version")) > self.version:
+                raise GpnError(
+                    f"{source} has format version {version}, and this gpn-dgl reads up to {self.version}; upgrade it"
+                )
+        return content
+
+    def read(self, path: Path) -> dict[str, Any]:
+        with reading(path):
+            return self.loads(path.read_text(encoding="utf-8"), path)

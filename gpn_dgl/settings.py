@@ -1,0 +1,201 @@
+"""Every setting with its default, range and help text, and the presets."""
+
+import math
+import numbers
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import Field, asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpn_dgl.errors import GpnError, reading, suggestion
+
+LARGE_TRAINING_SET = 10_000
+MAX_WORKERS = 4096
+
+_PAPER = {"operator": "power", "scaling": "binary-row"}
+_LARGE = {"hidden": (256, 256), "dropout": 0.25, "teleport": 0.2, "entropy_weight": 1e-5, "weight_decay": 0.0}
+PRESETS: dict[str, dict[str, Any]] = {
+    "auto": {},
+    "paper": _PAPER,
+    "paper-amazon": {
+        **_PAPER,
+        "latent": 10,
+        "teleport": 0.2,
+        "entropy_weight": 1e-5,
+        "weight_decay": 5e-4,
+        "budget": "per-class",
+    },
+    "arxiv": {**_LARGE, "scaling": "none"},
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`parse` turns a value, or the text that a user typed for it, into the setting's type."""
+
+    expected: str
+    parse: Callable[[Any], Any]
+    allows: Callable[[Any], bool]
+    metavar: str
+
+
+def _real(value: Any) -> float:
+    if isinstance(value, bool) or not math.isfinite(float(value)):
+        raise ValueError
+    return float(value)
+
+
+def _whole(value: Any) -> int:
+    if not _real(value).is_integer():
+        raise ValueError
+    return int(float(value))
+
+
+def _widths(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str):
+        value = re.findall(r"[^,\s]+", value)
+    return tuple(map(_whole, [value] if isinstance(value, numbers.Real) else value))
+
+
+def _between(low: int, high: int = 2**32 - 1) -> Rule:
+    return Rule(f"a whole number from {low} to {high:,}", _whole, lambda value: low <= value <= high, "N")
+
+
+def _number(expected: str, allows: Callable[[float], bool]) -> Rule:
+    return Rule(f"a number {expected}", _real, allows, "X")
+
+
+def _one_of(*names: str) -> Rule:
+    return Rule(
+        f"one of {', '.join(names)}",
+        lambda value: str(value).strip().lower().replace("_", "-"),
+        names.__contains__,
+        "|".join(names),
+    )
+
+
+_NOT_NEGATIVE = _number("of at least 0", lambda value: value >= 0)
+_WIDTHS = Rule("a list of positive widths, such as 256,256", _widths, lambda widths: min(widths, default=1) > 0, "N,N")
+
+
+def _setting(default: Any, rule: Rule, group: str, text: str) -> Any:
+    return field(default=default, metadata={"rule": rule, "group": group, "help": text})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings of one run. `Settings.resolve` applies a preset; the constructor does not.
+
+    >>> Settings.resolve({"preset": "arxiv", "dropout": "0.1"}).hidden
+    (256, 256)
+    """
+
+    preset: str = _setting("auto", _one_of(*PRESETS), "run", "auto takes the arxiv sizes from 10,000 training nodes on")
+    seed: int = _setting(0, _between(0), "run", "seeds the weights, the dropout masks and the batches")
+    split_seed: int = _setting(0, _between(0), "run", "seeds the split that is drawn when the data has none")
+    workers: int = _setting(0, _between(0, MAX_WORKERS), "run", "processes; 0 is one for each visible GPU, else one")
+    device: str = _setting("auto", _one_of("auto", "cpu", "cuda"), "run", "auto is cuda where a GPU is visible")
+    precision: str = _setting(
+        "auto",
+        _one_of("auto", "float32", "bfloat16"),
+        "run",
+        "of the encoder in training; auto is bfloat16 from 10,000 training nodes on, where the hardware has it",
+    )
+
+    epochs: int = _setting(1000, _between(1), "training", "the most epochs after warm-up")
+    patience: int = _setting(50, _between(1), "training", "stop after this many epochs without a better validation NLL")
+    warmup_steps: int = _setting(5, _between(0), "training", "first steps, which train only the flows")
+    batch_size: int = _setting(0, _between(0), "training", "training nodes a step, over all workers; 0 is all")
+    learning_rate: float = _setting(0.01, _number("above 0", lambda value: value > 0), "training", "Adam's step size")
+    weight_decay: float = _setting(1e-3, _NOT_NEGATIVE, "training", "coupled decay on the encoder")
+    entropy_weight: float = _setting(1e-4, _NOT_NEGATIVE, "training", "weight of the Dirichlet entropy in the loss")
+
+    scaling: str = _setting(
+        "auto",
+        _one_of("auto", "row", "binary-row", "standard", "none"),
+        "model",
+        "of the features; auto is row for word counts and the like, else standard",
+    )
+    hidden: tuple[int, ...] = _setting((64,), _WIDTHS, "model", "widths of the encoder's hidden layers")
+    dropout: float = _setting(
+        0.5, _number("from 0 to below 1", lambda value: 0 <= value < 1), "model", "after each hidden layer"
+    )
+    latent: int = _setting(16, _between(1, 4096), "model", "width of the latent space")
+    flow_layers: int = _setting(10, _between(1, 256), "model", "radial layers for each class")
+    budget: str = _setting(
+        "latent", _one_of("latent", "per-class"), "model", "(4 pi)^(latent/2), or that times the number of classes"
+    )
+
+    operator: str = _setting("push", _one_of("push", "power"), "diffusion", "how personalized PageRank is computed")
+    teleport: float = _setting(
+        0.1, _number("from 0.001 to 1", lambda value: 1e-3 <= value <= 1), "diffusion", "teleport probability"
+    )
+    epsilon: float = _setting(
+        1e-4, _number("from 1e-9 to 1", lambda value: 1e-9 <= value <= 1), "diffusion", "push: tolerance per edge"
+    )
+    top_k: int = _setting(32, _between(1, 4096), "diffusion", "push: entries kept in each row")
+    power_steps: int = _setting(10, _between(0), "diffusion", "power: iterations")
+
+    def __post_init__(self) -> None:
+        for name, value in checked(asdict(self)).items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def resolve(cls, choices: Mapping[str, Any], training_nodes: int = 0) -> "Settings":
+        """The defaults, overridden by the chosen preset, overridden by the other `choices`."""
+        choices = checked(choices)
+        preset = choices.get("preset", "auto")
+        base = _LARGE if preset == "auto" and training_nodes >= LARGE_TRAINING_SET else PRESETS[preset]
+        return cls(**{**base, **choices})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "hidden": list(self.hidden)}
+
+    def differences(self, other: "Settings") -> list[str]:
+        """What would make the two runs give different results. Where they run does not count."""
+        ours, theirs = self.to_dict(), other.to_dict()
+        names = [name for name in ours if name not in ("preset", "workers", "device") and ours[name] != theirs[name]]
+        return [f"{name} {ours[name]}, not {theirs[name]}" for name in names]
+
+
+FIELDS: dict[str, Field[Any]] = {setting.name: setting for setting in fields(Settings)}
+
+
+def checked(choices: Mapping[Any, Any]) -> dict[str, Any]:
+    """`choices` under their proper names and types. An unknown name or a value out of range is refused."""
+    result = {}
+    for spelling, given in choices.items():
+        name = re.sub(r"[-\s]", "_", str(spelling).strip().lower())
+        if name not in FIELDS:
+            raise GpnError(f"unknown setting {spelling!r}{suggestion(name, FIELDS)}")
+        if name in result:
+            raise GpnError(f"the setting {name!r} is given twice")
+        rule = FIELDS[name].metadata["rule"]
+        try:
+            result[name] = rule.parse(given)
+            allowed = rule.allows(result[name])
+        except (TypeError, ValueError, OverflowError):
+            allowed = False
+        if not allowed:
+            raise GpnError(f"{name} must be {rule.expected}, not {given!r}")
+    return result
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """The choices in a YAML file of `name: value` lines."""
+    with reading(path):
+        try:
+            # Every value stays text for its own rule to parse: YAML would read `010` as 8.
+            content = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+        except yaml.MarkedYAMLError as error:
+            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise GpnError(f"{path}{line}: not valid YAML ({error.problem})") from error
+    if not isinstance(content, dict):
+        raise GpnError(f"{path} must hold lines of the form `name: value`")
+    try:
+        return checked(content)
+    except GpnError as error:
+        raise GpnError(f"{path}: {error}") from error
