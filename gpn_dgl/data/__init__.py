@@ -1,0 +1,1 @@
+"""Readers to one validated graph; splits and feature scaling."""

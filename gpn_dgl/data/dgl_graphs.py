@@ -1,0 +1,34 @@
+"""Reads `DGLGraph`s, in memory or from a file that `dgl.save_graphs` wrote."""
+
+from pathlib import Path
+
+import dgl
+import numpy as np
+import torch
+
+from gpn_dgl.data.graph import Graph
+from gpn_dgl.data.names import node_arrays
+from gpn_dgl.errors import GpnError
+
+
+def from_dgl(graph: dgl.DGLGraph) -> Graph:
+    if not graph.is_homogeneous:
+        raise GpnError("the graph has several node or edge types; convert it with dgl.to_homogeneous first")
+    found = node_arrays({name.lower(): values for name, values in graph.ndata.items()})
+    edges = _numpy(torch.stack(graph.edges()))
+    return Graph.from_arrays(edges, **{argument: _numpy(values) for argument, values in found.items()})
+
+
+def read_dgl_file(path: Path) -> Graph:
+    try:
+        graphs, _ = dgl.load_graphs(str(path))
+    except (dgl.DGLError, UnicodeError) as error:  # its message is a C++ stack trace
+        raise GpnError(f"cannot read {path}: it is truncated, damaged or not from dgl.save_graphs") from error
+    if len(graphs) != 1:
+        raise GpnError(f"{path} holds {len(graphs)} graphs; exactly one is needed")
+    return from_dgl(graphs[0])
+
+
+def _numpy(values: torch.Tensor) -> np.ndarray:
+    values = values.to_dense()
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)

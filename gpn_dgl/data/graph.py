@@ -1,0 +1,64 @@
+"""The validated graph that every reader returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from gpn_dgl.arrays import fingerprint
+from gpn_dgl.data.features import Features, feature_parts, validated_features
+from gpn_dgl.data.ids import validated_labels
+from gpn_dgl.data.split import Role, given_split
+from gpn_dgl.data.topology import Topology
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A graph that has passed every check. Build one with `from_arrays` or `gpn_dgl.read_graph`.
+
+    Features stand beside the `DGLGraph` and not in it, because DGL's node data cannot be sparse.
+    """
+
+    topology: Topology
+    features: Features
+    labels: np.ndarray
+    roles: np.ndarray | None = None
+    ogb_name: str | None = None
+
+    @classmethod
+    def from_arrays(
+        cls, edges: Any, features: Any, labels: Any = None, train: Any = None, valid: Any = None, test: Any = None
+    ) -> "Graph":
+        """Validates arrays or CPU tensors. Features may be a SciPy matrix; the three sets, node numbers or masks.
+
+        >>> graph = Graph.from_arrays([[0, 1, 1], [1, 0, 1]], features=np.eye(3), labels=[0, 1, np.nan])
+        >>> graph.topology.edges, graph.labels.tolist()
+        (1, [0, 1, -1])
+        """
+        features = validated_features(features)
+        nodes = features.shape[0]
+        labels = validated_labels(labels, nodes)
+        roles = given_split({Role.TRAIN: train, Role.VALID: valid, Role.TEST: test}, labels)
+        return cls(Topology.from_edges(edges, nodes), features, labels, roles)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        parts = feature_parts(self.features).values()
+        return fingerprint(self.topology.fingerprint, self.features.shape, *parts, self.labels, self.roles)
+
+    def to_dgl(self) -> "DGLGraph":
+        """The validated edges, in both directions and with self-loops, with `label` and the split's masks."""
+        import dgl
+
+        indptr, indices = (torch.from_numpy(part).long() for part in (self.topology.indptr, self.topology.indices))
+        graph = dgl.graph(("csr", (indptr, indices, [])), num_nodes=self.topology.nodes, idtype=torch.int64)
+        graph.ndata["label"] = torch.from_numpy(self.labels)
+        if self.roles is not None:
+            for name, role in (("train_mask", Role.TRAIN), ("val_mask", Role.VALID), ("test_mask", Role.TEST)):
+                graph.ndata[name] = torch.from_numpy(self.roles == role)
+        return graph

@@ -1,0 +1,40 @@
+"""The names under which files and DGL graphs keep their features, labels and split."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from gpn_dgl.errors import GpnError
+
+_SETS = {"train": ("train", "training"), "valid": ("valid", "val", "validation"), "test": ("test",)}
+_SPELLINGS = {
+    "features": ("x", "feat", "features", "feature", "attr_matrix"),
+    "labels": ("y", "label", "labels"),
+    **{
+        role: tuple(form.format(word) for word in words for form in ("{}_idx", "{}_mask", "idx_{}"))
+        for role, words in _SETS.items()
+    },
+}
+
+
+def node_arrays(arrays: Mapping[str, Any], features: Any = None) -> dict[str, Any]:
+    """The arguments of `Graph.from_arrays`, but for the edges, out of `arrays`, whose names are lower case."""
+    found = {} if features is None else {"features": features}
+    for argument, spellings in _SPELLINGS.items():
+        present = [name for name in spellings if name in arrays]
+        if len(present) > 1:
+            raise GpnError(f"both {present[0]!r} and {present[1]!r} are present; keep one of them")
+        if present:
+            found.setdefault(argument, arrays[present[0]])
+        elif argument in _SETS:
+            _refuse_misnamed_set(arrays, argument)
+    if "features" not in found:
+        raise GpnError(f"no node features: expected 'x' or 'feat', but found: {', '.join(arrays) or 'nothing'}")
+    return found
+
+
+def _refuse_misnamed_set(arrays: Mapping[str, Any], role: str) -> None:
+    """Ignoring a split that the user meant to give could put test nodes into training."""
+    for name in arrays:
+        if re.search(rf"(^|[\W_])({'|'.join(_SETS[role])})($|[\W_]|mask|id)", name):
+            raise GpnError(f"{name!r} looks like part of a split; name it '{role}_idx' or '{role}_mask', or remove it")

@@ -1,0 +1,74 @@
+"""Reads `.npz` files: the gnn-benchmark layout, and plain `edge_index`, `x` and `y` arrays."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import scipy.sparse as sp
+
+from gpn_dgl.data.graph import Graph
+from gpn_dgl.data.names import node_arrays
+from gpn_dgl.errors import GpnError, reading
+
+
+class NpzArrays(Mapping[str, np.ndarray]):
+    """Reads an array when it is asked for, so that unused ones may hold pickles, which are never loaded."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with reading(path), ZipFile(path) as archive:
+            self._members = {member.removesuffix(".npy").lower(): member for member in archive.namelist()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        member = self._members[name]
+        with reading(f"{name!r} in {self._path}"), ZipFile(self._path) as archive, archive.open(member) as file:
+            try:
+                return np.lib.format.read_array(file, allow_pickle=False)
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                raise GpnError(
+                    f"{name!r} in {self._path} holds pickled objects, which are never loaded; save it as numbers"
+                ) from error
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def require(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise GpnError(f"{self._path} has no array {name!r}; it has: {', '.join(self) or 'nothing'}")
+        return self[name]
+
+
+def read_npz(path: Path) -> Graph:
+    arrays = NpzArrays(path)
+    features = _csr(arrays, "attr") if "attr_indptr" in arrays else None
+    found = node_arrays(arrays, features)
+    if "adj_indptr" not in arrays:
+        return Graph.from_arrays(arrays.require("edge_index"), **found)
+    adjacency = _csr(arrays, "adj")
+    if adjacency.shape[:1] != found["features"].shape[:1]:
+        raise GpnError(f"the adjacency matrix has the shape {adjacency.shape}, the features {found['features'].shape}")
+    return Graph.from_arrays(np.stack(adjacency.nonzero()), **found)
+
+
+def _csr(arrays: NpzArrays, prefix: str) -> sp.csr_matrix:
+    data, indices, indptr, shape = (
+        arrays.require(f"{prefix}_{part}") for part in ("data", "indices", "indptr", "shape")
+    )
+    try:
+        matrix = sp.csr_matrix((data, indices, indptr), shape=tuple(shape))
+        if len(outside := np.flatnonzero((indices < 0) | (indices >= matrix.shape[1]))):
+            what = "an edge to node" if prefix == "adj" else "feature"
+            raise ValueError(f"{what} {indices[outside[0]]} is out of range for the shape {matrix.shape}")
+        matrix.check_format()
+    except (TypeError, ValueError) as error:
+        raise GpnError(f"the {prefix}_* arrays are not a valid CSR matrix: {error}") from error
+    return matrix

@@ -1,0 +1,62 @@
+"""Finds the reader for whatever the user gave."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+from gpn_dgl.data.datasets import loader_for, loaders
+from gpn_dgl.data.graph import Graph
+from gpn_dgl.data.npz import read_npz
+from gpn_dgl.data.ogb_folder import read_ogb_folder
+from gpn_dgl.errors import GpnError, reading, suggestion
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
+
+Data: TypeAlias = Union[str, os.PathLike[str], Graph, "DGLGraph"]
+
+_DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
+
+
+def read_source(data: Data) -> Graph:
+    """A name, an `.npz` file, an OGB folder, a `dgl.save_graphs` file or a `DGLGraph`, validated.
+
+    >>> read_source("demo").features.shape
+    (2000, 300)
+    """
+    if isinstance(data, Graph):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return _read_path(Path(data).expanduser())
+
+    import dgl  # takes a second, which only DGL's own formats need to spend
+
+    from gpn_dgl.data.dgl_graphs import from_dgl
+
+    if not isinstance(data, dgl.DGLGraph):
+        raise GpnError(f"data must be a name, a path, a DGLGraph or a gpn_dgl.Graph, not {type(data).__name__}")
+    return from_dgl(data)
+
+
+def _read_path(path: Path) -> Graph:
+    if path.is_file():
+        return _read_file(path)
+    if (path / "raw").is_dir():
+        return read_ogb_folder(path)
+    if load := loader_for(str(path)):
+        return load()
+    if path.is_dir():
+        raise GpnError(f"{path} is neither an OGB folder (it has no raw/) nor a folder that `gpn-dgl prepare` wrote")
+    raise GpnError(f"{path} does not exist and is not the name of a graph{suggestion(str(path), loaders())}")
+
+
+def _read_file(path: Path) -> Graph:
+    with reading(path), path.open("rb") as file:
+        start = file.read(len(_DGL_MAGIC))
+    if start == _DGL_MAGIC:
+        from gpn_dgl.data.dgl_graphs import read_dgl_file
+
+        return read_dgl_file(path)
+    if path.suffix.lower() == ".npz" or start.startswith(b"PK"):
+        return read_npz(path)
+    raise GpnError(f"{path} is neither an .npz file nor a file from dgl.save_graphs")

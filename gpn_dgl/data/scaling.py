@@ -1,0 +1,74 @@
+"""Feature scaling: chosen and fitted once, then saved with the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from gpn_dgl.data.features import WIDE_FROM, Features, dense, density, stored_values
+
+_FIT_BLOCK_VALUES = 1 << 22
+_LARGEST = 1e15  # far enough out to get no evidence, and the encoder cannot overflow
+
+
+def suggested_scaling(features: Features) -> str:
+    """Rows for word counts and the like, where standardising would blow up rare columns; else columns."""
+    if sp.issparse(features):
+        return "row"
+    counts = features.shape[1] >= WIDE_FROM and stored_values(features).min() >= 0 and density(features) <= 0.5
+    return "row" if counts else "standard"
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureScaling:
+    """`row` divides a row by the sum of its magnitudes, `binary-row` first sets non-zeros to 1,
+    `standard` gives each column mean 0 and deviation 1 on the training nodes, and `none` changes nothing.
+
+    >>> FeatureScaling("row")(np.array([[1.0, 3.0], [0.0, 0.0]])).tolist()
+    [[0.25, 0.75], [0.0, 0.0]]
+    """
+
+    kind: str
+    mean: np.ndarray | None = None
+    deviation: np.ndarray | None = None
+
+    @classmethod
+    def fit(
+        cls, kind: str, features: Features, rows: np.ndarray, total: Callable[[Any], np.ndarray] = np.asarray
+    ) -> "FeatureScaling":
+        """Fits to `features[rows]`. `total` adds an array up over all workers."""
+        if kind == "auto":
+            kind = suggested_scaling(features)
+        if kind != "standard":
+            return cls(kind)
+        blocks = np.array_split(rows, 1 + len(rows) * features.shape[1] // _FIT_BLOCK_VALUES)
+        count = total(len(rows))
+        mean = total(sum(dense(features[block]).sum(0, dtype=np.float64) for block in blocks)) / count
+        deviation = np.sqrt(total(sum(np.square(dense(features[block]) - mean).sum(0) for block in blocks)) / count)
+        constant = deviation <= np.maximum(1e-9 * np.abs(mean), 1e-30)
+        return cls(kind, mean.astype(np.float32), np.where(constant, 1, deviation).astype(np.float32))
+
+    def __call__(self, features: Features) -> Features:
+        """Scaled float32 features. Only `standard` makes sparse features dense."""
+        if self.kind in ("row", "binary-row"):
+            return _unit_rows(features != 0 if self.kind == "binary-row" else features)
+        if self.kind == "standard":
+            with np.errstate(over="ignore"):
+                features = (dense(features) - self.mean) / self.deviation
+        features = features.astype(np.float32)
+        values = stored_values(features)
+        values.clip(-_LARGEST, _LARGEST, out=values)
+        return features
+
+
+def _unit_rows(features: Features) -> Features:
+    wide = features.astype(np.float64)
+    sums = np.asarray(abs(wide).sum(1)).ravel()
+    sums[sums == 0] = 1
+    if isinstance(wide, np.ndarray):
+        wide /= sums[:, None]
+    else:
+        wide.data /= np.repeat(sums, np.diff(wide.indptr))
+    return wide.astype(np.float32)

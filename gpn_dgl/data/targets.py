@@ -1,0 +1,54 @@
+"""What a model learns from and is judged on."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpn_dgl.data.ids import UNLABELLED
+from gpn_dgl.data.split import Role, drawn_split
+from gpn_dgl.errors import GpnError
+
+log = logging.getLogger(__name__)
+
+UNSEEN = -1
+MAX_CLASSES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The model's classes are those of the training nodes. Nodes of any other class are unseen."""
+
+    classes: np.ndarray  # the users' labels, ascending
+    index: np.ndarray  # each node's position in `classes`, or UNSEEN
+    roles: np.ndarray
+
+    @classmethod
+    def from_labels(cls, labels: np.ndarray, roles: np.ndarray | None, split_seed: int) -> "Targets":
+        if (labels == UNLABELLED).all():
+            raise GpnError("the training set is empty: no node has a label")
+        origin = "from the data"
+        if roles is None:
+            roles, origin = drawn_split(labels, split_seed), f"drawn by class with split_seed {split_seed}"
+        classes = np.unique(labels[roles == Role.TRAIN])
+        if len(classes) == 0:
+            raise GpnError("the training set is empty: the data's split has no labelled training node")
+        if len(classes) == 1:
+            raise GpnError(f"every training node has the label {classes[0]}; at least two classes are needed")
+        if len(classes) > MAX_CLASSES:
+            raise GpnError(f"the training nodes have {len(classes):,} different labels; the limit is {MAX_CLASSES:,}")
+
+        index = np.where(np.isin(labels, classes), np.searchsorted(classes, labels), UNSEEN).astype(np.int16)
+        sizes = ", ".join(f"{np.count_nonzero(roles == role):,} {role.word}" for role in list(Role)[1:])
+        log.info(f"Split ({origin}): {sizes} nodes; {len(classes)} classes")
+        return cls(classes, index, roles)
+
+    def seen(self, role: Role) -> np.ndarray:
+        return np.flatnonzero((self.roles == role) & (self.index != UNSEEN))
+
+    def unseen(self, role: Role) -> np.ndarray:
+        return np.flatnonzero((self.roles == role) & (self.index == UNSEEN))
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.index[self.roles == Role.TRAIN])
