@@ -1,0 +1,36 @@
+"""Chooses between an operation's CPU and GPU kernel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+
+import numba
+import torch
+
+from gpn_dgl.errors import GpnError
+
+
+def uses_triton(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+@contextmanager
+def kernels_for(operation: str, device: torch.device) -> Iterator[ModuleType]:
+    """The module that implements `operation` on `device`, ready to launch there."""
+    if uses_triton(device):
+        with torch.cuda.device(device if device.type == "cuda" else -1):  # Triton launches on the current GPU
+            yield import_module(f"{__package__}.{operation}_gpu")
+    elif device.type == "cpu":
+        match_torch_threads()
+        yield import_module(f"{__package__}.{operation}_cpu")
+    else:
+        raise GpnError(f"there are kernels for cpu and cuda, but none for {device.type}")
+
+
+def match_torch_threads() -> None:
+    """Gives numba torch's thread count, and undoes the reset of that count that numba's first call causes."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
