@@ -1,0 +1,1 @@
+"""The encoder, the flows, the Dirichlet posterior and its loss."""

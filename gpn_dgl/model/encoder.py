@@ -1,0 +1,60 @@
+"""The multi-layer perceptron that maps each node's features to the latent space."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from gpn_dgl.kernels.activation import relu_dropout_
+from gpn_dgl.kernels.sparse import SparseMatrix
+
+Inputs: TypeAlias = Tensor | SparseMatrix
+
+_CPU_BLOCK_ROWS = 4096  # a block's activations stay in cache from one layer to the next
+
+
+class Noise(NamedTuple):
+    """Fixes the dropout masks: a node's masks depend only on its id and the key."""
+
+    node_ids: Tensor
+    key: int
+
+
+class Encoder(nn.Module):
+    """ReLU and dropout follow each hidden layer. Dense inputs are encoded in their own dtype."""
+
+    def __init__(self, widths: Sequence[int], dropout: float) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
+        self.dropout = dropout
+
+    def forward(self, inputs: Inputs, noise: Noise | None = None) -> Tensor:
+        rate = self.dropout if self.training else 0.0
+        if noise is None:
+            ids = torch.arange(inputs.shape[0], dtype=torch.int32, device=inputs.device)
+            noise = Noise(ids, int(torch.randint(2**31, ())) if rate else 0)
+        # Dropout's 1/(1 - rate) goes into the next layer's weights, which are far smaller than the activations.
+        first, *others = cast(Sequence[nn.Linear], self.layers)
+        parameters = [(first.weight, first.bias), *((layer.weight / (1 - rate), layer.bias) for layer in others)]
+        if isinstance(inputs, SparseMatrix) or inputs.is_cuda:
+            return _encode(inputs, parameters, noise, rate)
+        blocks = zip(inputs.split(_CPU_BLOCK_ROWS), noise.node_ids.split(_CPU_BLOCK_ROWS), strict=True)
+        return torch.cat([_encode(block, parameters, Noise(ids, noise.key), rate) for block, ids in blocks])
+
+
+def _encode(inputs: Inputs, parameters: Sequence[tuple[Tensor, Tensor]], noise: Noise, rate: float) -> Tensor:
+    values = _affine(inputs, *parameters[0])
+    for depth, (weight, bias) in enumerate(parameters[1:]):
+        layer_key = hash((noise.key, depth)) % 2**31  # tuples of integers hash alike in every process
+        values = _affine(relu_dropout_(values, noise.node_ids, layer_key, rate), weight, bias)
+    return values.float()
+
+
+def _affine(inputs: Inputs, weight: Tensor, bias: Tensor) -> Tensor:
+    if isinstance(inputs, SparseMatrix):
+        return inputs @ weight.T + bias
+    # Cast for each block, so that the blocks' gradients add up in float32.
+    return linear(inputs, weight.to(inputs.dtype), bias.to(inputs.dtype))

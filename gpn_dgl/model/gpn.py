@@ -1,0 +1,65 @@
+"""The Graph Posterior Network (Stadler et al. 2021) as a plain `nn.Module`."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gpn_dgl.data.features import Features
+from gpn_dgl.errors import GpnError
+from gpn_dgl.kernels.sparse import SparseMatrix
+from gpn_dgl.model.dirichlet import Dirichlet
+from gpn_dgl.model.encoder import Encoder, Inputs, Noise
+from gpn_dgl.model.flows import RadialFlows
+from gpn_dgl.settings import Settings
+
+_LOG_COUNT_LIMIT = 30.0
+
+
+class GPN(nn.Module):
+    """Features → latent points → class densities → pseudo-counts → diffusion → a Dirichlet for each node.
+
+    `class_counts` is the number of training nodes in each class. `settings` gives the sizes.
+
+    >>> model = GPN(features=8, class_counts=[30, 10], settings=Settings(latent=4))
+    >>> model(torch.randn(5, 8)).alpha.shape
+    torch.Size([5, 2])
+    """
+
+    class_share: Tensor
+
+    def __init__(
+        self, features: int, class_counts: Sequence[float] | np.ndarray | Tensor, settings: Settings | None = None
+    ) -> None:
+        super().__init__()
+        settings = settings or Settings()
+        counts = torch.as_tensor(class_counts, dtype=torch.float64, device="cpu")
+        if counts.ndim != 1 or not (counts > 0).all():
+            raise GpnError(f"class_counts must hold a positive number for each class, not {counts.tolist()}")
+        self.features = features
+        self.encoder = Encoder([features, *settings.hidden, settings.latent], settings.dropout)
+        self.flows = RadialFlows(len(counts), settings.latent, settings.flow_layers)
+        self.register_buffer("class_share", (counts / counts.sum()).float())
+        self.log_budget = 0.5 * settings.latent * math.log(4 * math.pi)
+        if settings.budget == "per-class":
+            self.log_budget += math.log(len(counts))
+
+    def feature_counts(self, inputs: Inputs, noise: Noise | None = None) -> Tensor:
+        """β_ft: each node's own pseudo-counts, without network effects."""
+        log_counts = self.flows(self.encoder(inputs, noise)) + (self.class_share.log() + self.log_budget)
+        return nn.functional.hardtanh(log_counts, -_LOG_COUNT_LIMIT, _LOG_COUNT_LIMIT).exp()
+
+    def forward(
+        self, inputs: Inputs, diffusion: Callable[[Tensor], Tensor] | None = None, noise: Noise | None = None
+    ) -> Dirichlet:
+        """Without `diffusion`, the posterior has no network effects. Without `noise`, dropout follows torch's seed."""
+        counts = self.feature_counts(inputs, noise)
+        return Dirichlet(counts if diffusion is None else diffusion(counts))
+
+    def inputs(self, features: Features, dtype: torch.dtype = torch.float32) -> Inputs:
+        """Scaled features on the model's device. Sparse ones stay sparse, and in float32."""
+        if isinstance(features, np.ndarray):
+            return torch.from_numpy(features).to(self.class_share.device, dtype)
+        return SparseMatrix(features, self.class_share.device)

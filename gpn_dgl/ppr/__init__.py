@@ -1,0 +1,1 @@
+"""Personalized PageRank: forward push and power iteration, behind one operator."""
