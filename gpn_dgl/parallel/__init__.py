@@ -1,0 +1,1 @@
+"""Process groups, shards, and the exchange of pseudo-counts between workers."""

@@ -1,0 +1,110 @@
+"""The workers of one job and what they do together. A lone worker is a group too."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from gpn_dgl.errors import GpnError
+
+Result = TypeVar("Result")
+
+# Workers wait this long while the leader reads and shards a large graph. A dead worker is noticed by its launcher.
+_TIMEOUT = timedelta(hours=24)
+
+
+def resolve_device(choice: str) -> str:
+    if choice == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if choice == "cuda" and not torch.cuda.is_available():
+        raise GpnError("device cuda was asked for, but torch sees no GPU")
+    return choice
+
+
+@dataclass(frozen=True)
+class Group:
+    """Every method but the properties must be called by all workers, in the same order."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    backend: str | None = None
+
+    @property
+    def is_leader(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def _wire(self) -> torch.device:
+        return self.device if self.backend == "nccl" else torch.device("cpu")
+
+    def total(self, values: Any) -> np.ndarray:
+        """The sum over all workers, in float64."""
+        summed = torch.tensor(np.asarray(values, np.float64), device=self._wire)
+        if self.backend:
+            dist.all_reduce(summed)
+        return summed.cpu().numpy()
+
+    def all_to_all(self, rows: Tensor, send: list[int], receive: list[int]) -> Tensor:
+        """Sends consecutive runs of `rows` to the workers in turn, and returns what they sent here."""
+        if not self.backend:
+            return rows
+        received = torch.empty(sum(receive), *rows.shape[1:], dtype=rows.dtype, device=self._wire)
+        dist.all_to_all_single(received, rows.to(self._wire).contiguous(), receive, send)
+        return received.to(rows.device)
+
+    def counts_from(self, send: list[int]) -> list[int]:
+        """How many rows each worker will send here."""
+        return self.all_to_all(torch.tensor(send), [1] * self.size, [1] * self.size).tolist()
+
+    def collect(self, rows: np.ndarray) -> np.ndarray:
+        """All workers' rows, in rank order, on the leader. The others get none."""
+        send = [len(rows)] + [0] * (self.size - 1)
+        return self.all_to_all(torch.from_numpy(rows), send, self.counts_from(send)).numpy()
+
+    def on_leader(self, work: Callable[[], Result]) -> Result:
+        """Runs `work` once, and gives every worker its result or its error."""
+        if self.size == 1:
+            return work()
+        outcome: list[Any] = [None, None]
+        if self.is_leader:
+            try:
+                outcome[0] = work()
+            except (GpnError, OSError) as error:
+                outcome[1] = error
+        dist.broadcast_object_list(outcome, device=self._wire)
+        if outcome[1]:
+            raise outcome[1]
+        return outcome[0]
+
+    def synchronize(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+
+@contextmanager
+def joined_group(device_type: str, store: dist.Store | None = None) -> Iterator[Group]:
+    """Joins the workers that torchrun's environment variables describe, unless the caller already has."""
+    local_rank, local_size = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    device, backend = torch.device("cpu"), "gloo"
+    if device_type == "cuda":
+        device = torch.device("cuda", local_rank % torch.cuda.device_count())
+        torch.cuda.set_device(device)
+        backend = "nccl" if local_size <= torch.cuda.device_count() else "gloo"  # NCCL cannot share a GPU
+
+    ours = not dist.is_initialized()
+    if ours:
+        rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        dist.init_process_group(backend, rank=rank, world_size=size, store=store, timeout=_TIMEOUT)
+    try:
+        yield Group(device, dist.get_rank(), dist.get_world_size(), dist.get_backend())
+    finally:
+        if ours:
+            dist.destroy_process_group()
