@@ -1,0 +1,163 @@
+"""The Python interface. The command line calls these same functions."""
+
+import logging
+import shutil
+import tempfile
+import time
+import weakref
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import torch
+
+from gpn_dgl.data.read import Data
+from gpn_dgl.errors import GpnError
+from gpn_dgl.files import require_vacant
+from gpn_dgl.parallel.exchange import ShardPlacement
+from gpn_dgl.parallel.group import Group
+from gpn_dgl.parallel.operators import build_operator
+from gpn_dgl.parallel.shards import Shards, read_graph, shards_for, write_shards
+from gpn_dgl.parallel.team import assembled_team
+from gpn_dgl.ppr.operator import Diffusion
+from gpn_dgl.settings import MAX_WORKERS, Settings, checked, read_config
+from gpn_dgl.training.jobs import PredictJob, TrainJob
+from gpn_dgl.training.plan import planned_job
+from gpn_dgl.training.run_folder import RunFolder
+from gpn_dgl.training.saved import Trained
+from gpn_dgl.training.tables import read_table, require_table_name, write_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+log = logging.getLogger(__name__)
+
+Place: TypeAlias = str | PathLike[str]
+
+
+class Model:
+    """A finished run, from `fit` or `load`.
+
+    `network` is its `GPN` on the CPU, `scaling` its feature scaling and `classes` the labels of its outputs.
+    `settings` and `metrics` are what `config.yaml` and `metrics.json` hold.
+    """
+
+    def __init__(self, run: RunFolder) -> None:
+        run.require_finished()
+        trained = Trained.read(run.model)
+        self.network, self.scaling = trained.network, trained.scaling
+        self.classes, self.settings = trained.classes, trained.settings
+        self.metrics = run.read_metrics()
+        self._run = run
+
+    @property
+    def path(self) -> Path:
+        return self._run.path
+
+    def predict(
+        self, data: Data | None = None, out: Place | None = None, workers: int = 0, device: str = "auto"
+    ) -> "DataFrame":
+        """A row for each node of `data`, which needs no labels, or else of the training graph.
+
+        `out` is a `.parquet` or `.csv` file to write them to as well.
+        """
+        file = None if out is None else Path(out).expanduser()
+        if file:
+            require_table_name(file)
+            if self._run.owns(file):
+                raise GpnError(f"{file} belongs to the run; choose another file")
+        with assembled_team(**checked({"workers": workers, "device": device})) as team:
+            if data is None:
+                table = read_table(self._run.predictions)
+            else:
+                shards = team.group.on_leader(lambda: self._fitting(shards_for(data, team.workers)))
+                scored = team.run(PredictJob(shards, self._run))
+                table = team.group.on_leader(lambda: scored)
+            if file:
+                team.group.on_leader(lambda: write_table(table, file))
+        return table.to_pandas()
+
+    def save(self, path: Place) -> None:
+        """Copies the run to a new folder, which `load` and `gpn-dgl predict` open."""
+        target = Path(path).expanduser()
+        if target.resolve() != self.path.resolve():
+            self._run.copy_to(target)
+
+    def _fitting(self, shards: Shards) -> Shards:
+        if shards.info["features"] != self.network.features:
+            raise GpnError(
+                f"the model needs {self.network.features} features, but the data has {shards.info['features']}"
+            )
+        return shards
+
+
+def fit(
+    data: Data,
+    out: Place | None = None,
+    *,
+    config: Place | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Model:
+    """Trains on `data`. Keyword `settings` override the YAML file `config`, which overrides the preset.
+
+    The run goes to the folder `out`, where an unfinished one is resumed. Without `out` it lasts as long as the
+    returned model, unless that is saved. Under torchrun, every process makes this call.
+
+    >>> model = fit("demo", epochs=30, progress=False)
+    >>> model.predict().nlargest(5, "epistemic").shape  # the five nodes with the least evidence
+    (5, 11)
+    """
+    started = time.time()
+    choices = (read_config(Path(config).expanduser()) if config else {}) | checked(settings)
+    with ExitStack() as stack, ExitStack() as unless_finished:
+        team = stack.enter_context(assembled_team(choices.get("workers", 0), choices.get("device", "auto")))
+        if out is None and team.group.size > 1:
+            raise GpnError("under torchrun, fit needs `out`: a folder that all workers can reach")
+        run = RunFolder(tempfile.mkdtemp(prefix="gpn-dgl-run-") if out is None else out)
+        if out is None:
+            unless_finished.callback(shutil.rmtree, run.path)
+
+        def begin() -> TrainJob | None:
+            run.require_usable()
+            job = planned_job(data, choices, team, run, started, progress)
+            stack.enter_context(run.locked())
+            run.begin(job.data_description, job.settings, overwrite)
+            if run.is_finished:
+                log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
+            return None if run.is_finished else job
+
+        if job := team.group.on_leader(begin):
+            team.run(job)
+        model = Model(run)
+        weakref.finalize(model, unless_finished.pop_all().close)
+    return model
+
+
+def load(run: Place) -> Model:
+    """Opens a finished run. Nothing in it is unpickled."""
+    return Model(RunFolder(run))
+
+
+def prepare(data: Data, out: Place, shards: int) -> dict[str, Any]:
+    """Validates `data`, writes it to the new folder `out` in that many shards, and returns the manifest."""
+    if not isinstance(shards, int | np.integer) or not 1 <= shards <= MAX_WORKERS:
+        raise GpnError(f"shards must be a whole number from 1 to {MAX_WORKERS:,}, not {shards!r}")
+    folder = Path(out).expanduser()
+    with assembled_team(device="cpu") as team:
+        team.group.on_leader(lambda: require_vacant(folder))
+        return team.group.on_leader(lambda: write_shards(data, int(shards), folder).info)
+
+
+def diffusion(data: Data, settings: Settings | None = None, device: str | torch.device = "cpu") -> Diffusion:
+    """The PPR operator for your own training loop: a function from nodes x classes to nodes x classes.
+
+    >>> diffusion("demo")(torch.ones(2000, 1)).allclose(torch.ones(1))  # push rows sum to 1
+    True
+    """
+    topology, group = read_graph(data).topology, Group(torch.device(device))
+    operator = build_operator(topology, topology.fingerprint, settings or Settings(), group).operator
+    return operator.diffusion(np.arange(topology.nodes), ShardPlacement(group, np.zeros(topology.nodes, np.int16)))

@@ -1,0 +1,5 @@
+"""The `gpn-dgl` command."""
+
+from gpn_dgl.cli.commands import main
+
+__all__ = ["main"]

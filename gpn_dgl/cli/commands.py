@@ -1,0 +1,60 @@
+"""Runs a command, and turns what the user can put right into one line and an exit code."""
+
+import logging
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import gpn_dgl
+from gpn_dgl.cli.parser import parse
+from gpn_dgl.cli.summary import prepare_summary, train_summary
+from gpn_dgl.errors import explain
+from gpn_dgl.settings import FIELDS, checked
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
+    return checked({name: value for name, value in vars(options).items() if name in FIELDS})
+
+
+def _train(options: Namespace) -> str:
+    settings = _settings(options)
+    model = gpn_dgl.fit(
+        options.data,
+        options.out,
+        config=options.config,
+        overwrite=options.overwrite,
+        progress=not options.quiet,
+        **settings,
+    )
+    return train_summary(model, options.out)
+
+
+def _predict(options: Namespace) -> str:
+    predictions = gpn_dgl.load(options.run).predict(options.data, options.out, **_settings(options))
+    return f"Wrote predictions for {len(predictions):,} nodes to {options.out}"
+
+
+def _prepare(options: Namespace) -> str:
+    return prepare_summary(gpn_dgl.prepare(options.data, options.out, options.shards), options.out)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse(arguments)
+    speaks = not options.quiet and os.environ.get("RANK", "0") == "0"
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("gpn_dgl").setLevel(logging.INFO if speaks else logging.WARNING)
+    try:
+        summary = {"train": _train, "predict": _predict, "prepare": _prepare}[options.command](options)
+    except KeyboardInterrupt:
+        print("gpn-dgl: interrupted", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        print(f"gpn-dgl: error: {message}", file=sys.stderr)
+        return 1
+    if speaks:
+        print(summary)
+    return 0

@@ -1,0 +1,1 @@
+"""The training loop, prediction, metrics and the run folder."""

@@ -1,0 +1,123 @@
+"""The files of a run, and the rules that keep a run from being lost."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, TextIO
+
+import yaml
+from filelock import FileLock, Timeout
+
+from gpn_dgl.errors import GpnError, reading
+from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, require_vacant, write_text
+from gpn_dgl.settings import Settings, read_config
+
+RUN = Format("gpn-dgl-run", 1)
+_LOCK = ".lock"
+
+
+class RunFolder:
+    """`run.json` is written first and marks the folder as a run. `metrics.json` is written last and marks it done."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.description = self.path / "run.json"
+        self.config = self.path / "config.yaml"
+        self.log = self.path / "log.jsonl"
+        self.ppr = self.path / "ppr"
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.model = self.path / "model.safetensors"
+        self.predictions = self.path / "predictions.parquet"
+        self.metrics = self.path / "metrics.json"
+
+    @property
+    def _contents(self) -> list[Path]:
+        """In the order in which to remove them."""
+        return [self.metrics, self.checkpoint, self.predictions, self.model, self.log, self.ppr, self.config]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.metrics.exists()
+
+    def owns(self, file: Path) -> bool:
+        return file.resolve() in [own.resolve() for own in (self.description, *self._contents)]
+
+    def require_usable(self) -> None:
+        """Refuses a place that holds anything but a run."""
+        if self.description.exists():
+            RUN.read(self.description)
+        elif self.path.exists() and not (self.path.is_dir() and all(map(_is_leftover, self.path.iterdir()))):
+            raise GpnError(f"{self.path} already exists and is neither empty nor a run; choose another place")
+
+    def require_finished(self) -> None:
+        if not self.description.exists():
+            raise GpnError(
+                f"{self.path} is not a run: {'it has no run.json' if self.path.exists() else 'it does not exist'}"
+            )
+        RUN.read(self.description)
+        if not self.is_finished:
+            raise GpnError(f"{self.path} is unfinished; run its train command again to resume it")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system frees the lock when its process ends, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise GpnError(f"another job is training in {self.path}") from None
+        with lock:
+            yield
+
+    def begin(self, data: dict[str, Any], settings: Settings, overwrite: bool) -> None:
+        """Keeps a run that has the same data and settings. Replaces another only if asked to, or if it has no epoch."""
+        for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
+            remove(leftover)
+        if not overwrite and (self.is_finished or self.checkpoint.exists()):
+            differences = Settings.resolve(read_config(self.config)).differences(settings)
+            if RUN.read(self.description)["data"]["fingerprint"] != data["fingerprint"]:
+                differences = ["other data"]
+            if differences:
+                raise GpnError(
+                    f"{self.path} holds a run with {'; '.join(differences)}. "
+                    "Choose another place, or replace it with --overwrite"
+                )
+            return
+        for file in self._contents:
+            remove(file)
+        write_text(self.description, RUN.dumps({"data": data}))
+        write_text(self.config, yaml.safe_dump(settings.to_dict(), sort_keys=False, default_flow_style=None))
+
+    def keep_ppr(self, rows: Path) -> None:
+        if not self.ppr.exists():
+            with atomic(self.ppr) as partial:
+                shutil.copytree(rows, partial)
+
+    def open_log(self, epochs_done: int) -> TextIO:
+        """Drops the lines of epochs that the checkpoint does not hold: they are about to be trained again."""
+        lines = self.log.read_text(encoding="utf-8").splitlines(keepends=True) if self.log.exists() else []
+        write_text(self.log, "".join(lines[:epochs_done]))
+        return self.log.open("a", buffering=1, encoding="utf-8")
+
+    def finish(self, metrics: dict[str, Any]) -> None:
+        write_text(self.metrics, json.dumps(metrics, indent=2) + "\n")
+        remove(self.checkpoint)
+
+    def read_metrics(self) -> dict[str, Any]:
+        with reading(self.metrics):
+            return json.loads(self.metrics.read_text(encoding="utf-8"))
+
+    def copy_to(self, target: Path) -> None:
+        require_vacant(target)
+        with atomic(target) as partial:
+            partial.mkdir()
+            for own in (self.description, *self._contents):
+                if own.exists():
+                    (shutil.copytree if own.is_dir() else shutil.copy)(own, partial / own.name)
+
+
+def _is_leftover(file: Path) -> bool:
+    return file.name == _LOCK or file.name.endswith(PARTIAL_SUFFIX)

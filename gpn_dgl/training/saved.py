@@ -1,0 +1,80 @@
+"""A trained model with all that it needs to score a graph, and its file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from gpn_dgl.data.scaling import FeatureScaling
+from gpn_dgl.errors import reading
+from gpn_dgl.files import Format, atomic
+from gpn_dgl.model.gpn import GPN
+from gpn_dgl.settings import Settings
+
+MODEL = Format("gpn-dgl-model", 1)
+_HEADER = "gpn-dgl"
+
+
+def write_tensors(path: Path, kind: Format, info: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    content = save(
+        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, {_HEADER: kind.dumps(info)}
+    )
+    with atomic(path) as partial:
+        partial.write_bytes(content)
+
+
+def read_tensors(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    with reading(path), safe_open(path, "pt") as file:
+        names = file.keys()
+        return kind.loads(file.metadata()[_HEADER], path), {name: file.get_tensor(name).clone() for name in names}
+
+
+def with_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def under_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        name.removeprefix(f"{prefix}."): tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")
+    }
+
+
+def seeded_network(features: int, class_counts: np.ndarray, settings: Settings) -> GPN:
+    """Leaves the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(settings.seed)
+        return GPN(features, class_counts, settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    network: GPN
+    scaling: FeatureScaling
+    classes: np.ndarray
+    settings: Settings
+
+    def write(self, path: Path) -> None:
+        info = {
+            "settings": self.settings.to_dict(),
+            "features": self.network.features,
+            "classes": self.classes.tolist(),
+        }
+        fitted = {"mean": self.scaling.mean, "deviation": self.scaling.deviation}
+        scaling = {name: torch.from_numpy(values) for name, values in fitted.items() if values is not None}
+        tensors = with_prefix("network", self.network.state_dict()) | with_prefix("scaling", scaling)
+        write_tensors(path, MODEL, info, tensors)
+
+    @classmethod
+    def read(cls, path: Path) -> "Trained":
+        info, tensors = read_tensors(path, MODEL)
+        with reading(path):
+            settings, classes = Settings(**info["settings"]), np.array(info["classes"])
+            network = seeded_network(info["features"], np.ones(len(classes)), settings)
+            network.load_state_dict(under_prefix("network", tensors))
+            fitted = {name: tensor.numpy() for name, tensor in under_prefix("scaling", tensors).items()}
+            return cls(network.eval(), FeatureScaling(settings.scaling, **fitted), classes, settings)

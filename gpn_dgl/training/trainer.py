@@ -1,0 +1,106 @@
+"""Steps, warm-up and validation on one worker."""
+
+import itertools
+import math
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+from gpn_dgl.data.split import Role
+from gpn_dgl.data.targets import Targets
+from gpn_dgl.errors import GpnError
+from gpn_dgl.model.encoder import Noise
+from gpn_dgl.training.share import Batch, Batches, Share
+from gpn_dgl.training.state import TrainingState
+
+
+class Trainer:
+    """Every decision rests on sums over all workers, so all of them take it alike."""
+
+    def __init__(self, share: Share, targets: Targets) -> None:
+        self._group, self._settings, self._network = share.placement.group, share.model.settings, share.model.network
+        self.state = TrainingState(self._network, self._settings)
+        self.step_seconds: list[float] = []
+        self._train, self._valid = (
+            Batches(
+                share,
+                targets.seen(role),
+                targets.index,
+                self._settings.batch_size,
+                getattr(torch, self._settings.precision),
+            )
+            for role in (Role.TRAIN, Role.VALID)
+        )
+        self._synchronised: torch.nn.Module = self._network
+        if self._group.backend:
+            with warnings.catch_warnings(
+                action="ignore", category=FutureWarning
+            ):  # torch 2.11 lacks the flag's new name
+                self._synchronised = DistributedDataParallel(self._network, broadcast_buffers=False)
+
+    @property
+    def finished(self) -> bool:
+        progress = self.state.progress
+        return (
+            progress.epoch >= self._settings.epochs or progress.epoch - progress.best_epoch >= self._settings.patience
+        )
+
+    def warm_up(self) -> None:
+        passes = (self._train.one_pass(self._shuffle()) for _ in itertools.count())
+        remaining = max(0, self._settings.warmup_steps - self.state.progress.step)
+        for batch in itertools.islice(itertools.chain.from_iterable(passes), remaining):
+            self._step(batch, flows_only=True)
+
+    def epoch(self) -> dict[str, Any]:
+        """Trains one epoch and returns its line of the log. Losses are means over the nodes."""
+        loss = sum(self._step(batch) for batch in self._train.one_pass(self._shuffle()))
+        loss, nll, correct = self._group.total([loss, *self._validate()]).tolist()
+        if not math.isfinite(loss + nll):
+            epoch = self.state.progress.epoch + 1
+            raise GpnError(f"the loss is not finite in epoch {epoch}; try a lower learning_rate or scaled features")
+        valid = len(self._valid.nodes)
+        self.state.end_epoch(nll / valid if valid else None)
+        return {
+            "epoch": self.state.progress.epoch,
+            "train_loss": loss / len(self._train.nodes),
+            "valid_nll": nll / valid if valid else None,
+            "valid_accuracy": correct / valid if valid else None,
+        }
+
+    def backward(self, batch: Batch) -> torch.Tensor:
+        """Leaves on every worker the gradient of the summed loss, scaled from the batch to the whole training set."""
+        self._network.train().zero_grad()
+        noise = Noise(batch.source_ids, hash((self._settings.seed, self.state.progress.step)))
+        loss = self._synchronised(batch.inputs, batch.diffusion, noise).loss(
+            batch.labels, self._settings.entropy_weight
+        )
+        (loss * (self._group.size * len(self._train.nodes) / batch.size)).backward()  # DDP divides by the group's size
+        return loss.detach()
+
+    def _step(self, batch: Batch, flows_only: bool = False) -> float:
+        start = time.perf_counter()
+        loss = self.backward(batch)
+        if flows_only:
+            self._network.encoder.zero_grad()  # Adam skips parameters without a gradient, decay included
+        self.state.optimiser.step()
+        self.state.progress.step += 1
+        self._group.synchronize()
+        self.step_seconds.append(time.perf_counter() - start)
+        return float(loss)
+
+    @torch.no_grad()
+    def _validate(self) -> tuple[float, float]:
+        self._network.eval()
+        nll = correct = 0.0
+        for batch in self._valid.one_pass():
+            posterior = self._network(batch.inputs, batch.diffusion)
+            nll += float(posterior.nll(batch.labels).sum(dtype=torch.float64))
+            correct += int((posterior.counts.argmax(1) == batch.labels).sum())
+        return nll, correct
+
+    def _shuffle(self) -> np.random.Generator:
+        return np.random.default_rng([self._settings.seed, self.state.progress.step])
