@@ -79,7 +79,8 @@ class TrainJob:
         state = trainer.state
         if group.on_leader(self.run.checkpoint.exists):
             state.restore(self.run.checkpoint)
-        trainer.warm_up()
+        else:
+            trainer.warm_up()
         with ExitStack() as stack:
             if group.is_leader:
                 record = stack.enter_context(recording(self.run, state, self.settings.epochs, self.show_progress))

@@ -39,7 +39,7 @@ class Trainer:
         if self._group.backend:
             with warnings.catch_warnings(
                 action="ignore", category=FutureWarning
-            ):  # torch 2.11 lacks the flag's new name
+            ):  # the flag's new name is too new
                 self._synchronised = DistributedDataParallel(self._network, broadcast_buffers=False)
 
     @property
@@ -51,9 +51,10 @@ class Trainer:
 
     def warm_up(self) -> None:
         passes = (self._train.one_pass(self._shuffle()) for _ in itertools.count())
-        remaining = max(0, self._settings.warmup_steps - self.state.progress.step)
-        for batch in itertools.islice(itertools.chain.from_iterable(passes), remaining):
+        for batch in itertools.islice(itertools.chain.from_iterable(passes), self._settings.warmup_steps):
             self._step(batch, flows_only=True)
+        # Training starts with a new Adam. With warm-up's moments, one seed in four loses whole classes on CoraML.
+        self.state.optimiser.state.clear()
 
     def epoch(self) -> dict[str, Any]:
         """Trains one epoch and returns its line of the log. Losses are means over the nodes."""
