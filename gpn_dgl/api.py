@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import torch
 
+from gpn_dgl.config_file import read_config
 from gpn_dgl.data.read import Data
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import require_vacant
@@ -22,7 +23,7 @@ from gpn_dgl.parallel.operators import build_operator
 from gpn_dgl.parallel.shards import Shards, read_graph, shards_for, write_shards
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.ppr.operator import Diffusion
-from gpn_dgl.settings import MAX_WORKERS, Settings, checked, read_config
+from gpn_dgl.settings import MAX_WORKERS, Settings, checked
 from gpn_dgl.training.jobs import PredictJob, TrainJob
 from gpn_dgl.training.plan import planned_job
 from gpn_dgl.training.run_folder import RunFolder

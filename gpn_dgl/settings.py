@@ -5,12 +5,9 @@ import numbers
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import Field, asdict, dataclass, field, fields
-from pathlib import Path
 from typing import Any
 
-import yaml
-
-from gpn_dgl.errors import GpnError, reading, suggestion
+from gpn_dgl.errors import GpnError, suggestion
 
 LARGE_TRAINING_SET = 10_000
 MAX_WORKERS = 4096
@@ -56,7 +53,7 @@ def _whole(value: Any) -> int:
 
 def _widths(value: Any) -> tuple[int, ...]:
     if isinstance(value, str):
-        value = re.findall(r"[^,\s]+", value)
+        value = [] if value.strip().lower() == "none" else re.split(r"[,\s]+", value.strip())
     return tuple(map(_whole, [value] if isinstance(value, numbers.Real) else value))
 
 
@@ -119,7 +116,7 @@ class Settings:
         "model",
         "of the features; auto is row for word counts and the like, else standard",
     )
-    hidden: tuple[int, ...] = _setting((64,), _WIDTHS, "model", "widths of the encoder's hidden layers")
+    hidden: tuple[int, ...] = _setting((64,), _WIDTHS, "model", "widths of the encoder's hidden layers, or none")
     dropout: float = _setting(
         0.5, _number("from 0 to below 1", lambda value: 0 <= value < 1), "model", "after each hidden layer"
     )
@@ -182,20 +179,3 @@ def checked(choices: Mapping[Any, Any]) -> dict[str, Any]:
         if not allowed:
             raise GpnError(f"{name} must be {rule.expected}, not {given!r}")
     return result
-
-
-def read_config(path: Path) -> dict[str, Any]:
-    """The choices in a YAML file of `name: value` lines."""
-    with reading(path):
-        try:
-            # Every value stays text for its own rule to parse: YAML would read `010` as 8.
-            content = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-        except yaml.MarkedYAMLError as error:
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            raise GpnError(f"{path}{line}: not valid YAML ({error.problem})") from error
-    if not isinstance(content, dict):
-        raise GpnError(f"{path} must hold lines of the form `name: value`")
-    try:
-        return checked(content)
-    except GpnError as error:
-        raise GpnError(f"{path}: {error}") from error

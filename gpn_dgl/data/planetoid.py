@@ -1,5 +1,6 @@
 """Reads the Planetoid files (Yang et al. 2016) of CiteSeer and PubMed, as DGL's site serves them."""
 
+import codecs
 import collections
 import copyreg
 import pickle
@@ -15,6 +16,7 @@ from gpn_dgl.errors import GpnError, reading
 
 _CONTAINERS = {
     "_reconstruct": np.empty(0).__reduce__()[0],
+    "encode": codecs.encode,
     "_reconstructor": vars(copyreg)["_reconstructor"],
     **{kind.__name__: kind for kind in (np.ndarray, np.dtype, sp.csr_matrix, collections.defaultdict, list, object)},
 }

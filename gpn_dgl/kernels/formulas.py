@@ -1,7 +1,5 @@
 """Arithmetic that the CPU and GPU kernels share. numba and Triton each compile it for their own values."""
 
-from typing import Any
-
 LAYERS_PER_LOG = 5  # so many Jacobian factors multiply without leaving float32's range
 SMALLEST_RADIUS = 1e-20  # a point on a centre has no direction; dividing by this gives it none
 VISITED = 1e-30  # the residual of a pushed node: zero marks the nodes that push has not reached
@@ -10,7 +8,7 @@ VISITED = 1e-30  # the residual of a pushed node: zero marks the nodes that push
 HASH_FIRST, HASH_SECOND, HASH_UNIT_STEP = 0x85EBCA6B, 0xC2B2AE35, 0x9E3779B9
 
 
-def radial_factors(radius: Any, a: Any, s: Any) -> tuple[Any, Any]:
+def radial_factors(radius: float, a: float, s: float) -> tuple[float, float]:
     """How much a radial layer stretches space across the radius, and along it.
 
     With s = a + b and h = 1/(a + radius), these are 1 + b·h and 1 + a·b·h², written so that nothing cancels.
@@ -19,7 +17,9 @@ def radial_factors(radius: Any, a: Any, s: Any) -> tuple[Any, Any]:
     return (radius + s) * h, (radius * (radius + 2.0 * a) + a * s) * h * h
 
 
-def radial_gradients(radius: Any, a: Any, s: Any, grad_log_across: Any, grad_log_along: Any) -> tuple[Any, Any, Any]:
+def radial_gradients(
+    radius: float, a: float, s: float, grad_log_across: float, grad_log_along: float
+) -> tuple[float, float, float]:
     """The gradients of the radius, `a` and `s`, from those of the logarithms of the two factors."""
     across = grad_log_across / (radius + s)
     along = grad_log_along / (radius * (radius + 2.0 * a) + a * s)
@@ -28,7 +28,7 @@ def radial_gradients(radius: Any, a: Any, s: Any, grad_log_across: Any, grad_log
     return grad_radius, (2.0 * radius + s) * along - through_h, across + a * along
 
 
-def pushed_mass(residual: Any, degree: Any, teleport: Any) -> tuple[Any, Any]:
+def pushed_mass(residual: float, degree: float, teleport: float) -> tuple[float, float]:
     """What passes through a node when it is pushed until its self-loop returns nothing, and each neighbour's share."""
     mass = residual * degree / (degree - 1.0 + teleport)
     return mass, mass * (1.0 - teleport) / degree

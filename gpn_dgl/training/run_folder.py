@@ -11,9 +11,10 @@ from typing import Any, TextIO
 import yaml
 from filelock import FileLock, Timeout
 
+from gpn_dgl.config_file import read_config
 from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, require_vacant, write_text
-from gpn_dgl.settings import Settings, read_config
+from gpn_dgl.settings import Settings
 
 RUN = Format("gpn-dgl-run", 1)
 _LOCK = ".lock"

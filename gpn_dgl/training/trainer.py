@@ -37,9 +37,7 @@ class Trainer:
         )
         self._synchronised: torch.nn.Module = self._network
         if self._group.backend:
-            with warnings.catch_warnings(
-                action="ignore", category=FutureWarning
-            ):  # the flag's new name is too new
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # the flag's new name is too new
                 self._synchronised = DistributedDataParallel(self._network, broadcast_buffers=False)
 
     @property
