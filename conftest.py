@@ -1,0 +1,14 @@
+"""The environment of the tests and of the docstrings' examples."""
+
+import os
+
+import pytest
+import torch
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["GPN_DGL_CACHE"] = str(tmp_path_factory.mktemp("cache"))

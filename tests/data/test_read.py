@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+import gpn_dgl
+from gpn_dgl import GpnError, read_graph
+from gpn_dgl.data.split import Role
+from tests.data import formats
+from tests.support import arrays, assert_same_graph, graph_of, python, saved
+
+SPLIT = {name: value for name, value in arrays().items() if name.endswith("_idx")}
+
+
+def prepared(folder, content):
+    gpn_dgl.prepare(graph_of(content), folder / "shards", 3)
+    return folder / "shards"
+
+
+WRITERS = {
+    "npz": lambda folder, content: saved(folder / "g.npz", content),
+    "npz in upper case": lambda folder, content: saved(folder / "g.npz", {k.upper(): v for k, v in content.items()}),
+    "gnn-benchmark": lambda folder, content: saved(folder / "g.npz", formats.gnn_benchmark(content) | SPLIT),
+    "ogb csv": lambda folder, content: formats.ogb_folder(folder / "g", content),
+    "ogb binary": lambda folder, content: formats.ogb_folder(folder / "g", content, binary=True),
+    "dgl file": lambda folder, content: formats.dgl_file(folder / "g.bin", content),
+    "dgl graph": lambda folder, content: formats.dgl_graph(content),
+    "prepared": prepared,
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_gives_the_same_graph(tmp_path, kind):
+    content = arrays()
+    content["y"] = np.where(np.arange(120) % 7, content["y"], np.nan)
+    content["edge_index"] = content["edge_index"][:, (content["edge_index"] != 119).all(0)]
+    assert_same_graph(read_graph(WRITERS[kind](tmp_path, content)), graph_of(content))
+
+
+def test_a_graph_survives_the_trip_through_dgl():
+    graph = graph_of(arrays())
+    converted = graph.to_dgl()
+    converted.ndata["feat"] = formats.dgl_graph(arrays()).ndata["feat"]
+    assert_same_graph(read_graph(converted), graph)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.98])
+@pytest.mark.parametrize("kind", ["npz", "gnn-benchmark", "ogb csv", "ogb binary", "dgl file", "prepared"])
+def test_a_truncated_file_is_named(tmp_path, kind, share):
+    data = WRITERS[kind](tmp_path, arrays())
+    file = max((path for path in tmp_path.rglob("*") if path.is_file()), key=lambda path: path.stat().st_size)
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    with pytest.raises(GpnError, match=f"{file.name}.* truncated"):
+        read_graph(data)
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    trap = np.array([formats.Trap(tmp_path / "sprung")], object)
+    assert read_graph(saved(tmp_path / "unused.npz", arrays() | {"names": trap})).topology.nodes == 120
+    with pytest.raises(GpnError, match=r"'y' in .* holds pickled objects"):
+        read_graph(saved(tmp_path / "needed.npz", arrays() | {"y": trap}))
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ({"x": np.ones((3, 2))}, "no array 'edge_index'; it has: x"),
+        ({"edge_index": np.zeros((2, 0))}, "no node features"),
+        (arrays() | {"labels": np.zeros(120)}, "both 'y' and 'labels'"),
+        (formats.gnn_benchmark(arrays()) | {"test_nodes": [1]}, "'test_nodes' looks like part of a split"),
+        (formats.gnn_benchmark(arrays()) | {"adj_shape": [120, 100]}, "an edge to node 1.. is out of range"),
+    ],
+)
+def test_an_unclear_npz_is_refused(tmp_path, content, message):
+    with pytest.raises(GpnError, match=message):
+        read_graph(saved(tmp_path / "g.npz", content))
+
+
+def test_what_is_no_graph_is_refused(tmp_path):
+    (tmp_path / "notes.txt").write_text("hello")
+    for data, message in [
+        ("cora-lm", "did you mean 'cora-ml'"),
+        (tmp_path / "missing.npz", "missing.npz does not exist"),
+        (tmp_path, "neither an OGB folder"),
+        (tmp_path / "notes.txt", r"neither an \.npz file"),
+        (42, "not int"),
+        ("ogbn-mag", "several node types"),
+        ("ogbn-proteins", "several labels"),
+    ]:
+        with pytest.raises(GpnError, match=message):
+            read_graph(data)
+
+
+def test_the_demo_has_a_class_that_only_test_nodes_carry():
+    graph = read_graph("demo")
+    assert set(graph.labels[graph.roles != Role.TEST]) == {0, 1, 2, 3}
+    assert set(graph.labels[graph.roles == Role.TEST]) == {0, 1, 2, 3, 4}
+
+
+def test_importing_the_package_first_lets_dgl_import_without_touching_home(tmp_path):
+    code = "import sys, gpn_dgl; assert 'torch' not in sys.modules; import dgl; print(dgl.rand_graph(5, 7).num_edges())"
+    result = python("-c", code, env={"HOME": str(tmp_path), "PYTHONPATH": gpn_dgl.__path__[0] + "/.."})
+    assert result.stdout == "7\n", result.stderr
+    assert not (tmp_path / ".dgl").exists()

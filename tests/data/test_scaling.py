@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from gpn_dgl import FeatureScaling
+from gpn_dgl.data.features import dense
+from gpn_dgl.data.scaling import suggested_scaling
+
+X = np.array([[1, -3, 5], [0, 0, 5], [3e38, 3e38, 0], [0, 0, 0]], np.float32)
+
+
+@pytest.mark.parametrize("form", [np.array, sp.csr_matrix])
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("row", [[1 / 9, -3 / 9, 5 / 9], [0, 0, 1], [0.5, 0.5, 0], [0, 0, 0]]),
+        ("binary-row", [[1 / 3, 1 / 3, 1 / 3], [0, 0, 1], [0.5, 0.5, 0], [0, 0, 0]]),
+        ("standard", [[1, -1, 0], [-1, 1, 0], [1e15, 1e15, -5], [-1, 1, -5]]),
+        ("none", [[1, -3, 5], [0, 0, 5], [1e15, 1e15, 0], [0, 0, 0]]),
+    ],
+)
+def test_each_kind_fitted_on_two_training_rows(form, kind, expected):
+    features = form(X)
+    scaled = FeatureScaling.fit(kind, features, np.array([0, 1]))(features)
+    np.testing.assert_allclose(dense(scaled), expected, rtol=1e-6)
+    assert scaled.dtype == np.float32
+    np.testing.assert_array_equal(dense(features), X)
+
+
+def test_word_counts_are_scaled_by_row_and_measurements_by_column():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.4, (50, 100))
+    assert suggested_scaling(counts) == suggested_scaling(sp.csr_matrix(counts)) == "row"
+    assert suggested_scaling(rng.random((50, 100))) == suggested_scaling(-counts) == "standard"
+    assert suggested_scaling(counts[:, :3]) == "standard"  # a row's size is most of what three columns say

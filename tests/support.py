@@ -1,0 +1,65 @@
+"""Small graphs, and short ways to train on them."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import gpn_dgl
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def arrays(nodes=120, classes=3, features=8, degree=3, seed=0):
+    """The contents of an `.npz` file: a learnable graph, with a third of its nodes in each set."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(nodes) % classes
+    source = rng.integers(nodes, size=nodes * degree)
+    alike = (source + classes * rng.integers(1, nodes, size=len(source))) % (nodes // classes * classes)
+    target = np.where(rng.random(len(source)) < 0.8, alike, rng.integers(nodes, size=len(source)))
+    x = (rng.normal(size=(classes, features))[y] + rng.normal(size=(nodes, features))).astype(np.float32)
+    sets = (np.sort(part) for part in np.array_split(rng.permutation(nodes), 3))
+    split = dict(zip(["train_idx", "valid_idx", "test_idx"], sets, strict=True))
+    return {"edge_index": np.stack([source, target]), "x": x, "y": y, **split}
+
+
+def graph_of(content):
+    sets = (content.get(f"{role}_idx") for role in ("train", "valid", "test"))
+    return gpn_dgl.Graph.from_arrays(content["edge_index"], content["x"], content.get("y"), *sets)
+
+
+def saved(path, content):
+    np.savez(path, **content)
+    return path
+
+
+def fit(data, out=None, **settings):
+    data = graph_of(data) if isinstance(data, dict) else data
+    return gpn_dgl.fit(data, out, **{"epochs": 10, "device": "cpu", "progress": False, **settings})
+
+
+def probabilities(predictions):
+    return predictions.filter(regex="^p_").to_numpy()
+
+
+def assert_same_result(first, second):
+    np.testing.assert_allclose(probabilities(first.predict()), probabilities(second.predict()), atol=1e-3, rtol=0)
+
+
+def assert_same_graph(first, second):
+    np.testing.assert_array_equal(first.topology.adjacency().toarray(), second.topology.adjacency().toarray())
+    np.testing.assert_array_equal(first.labels, second.labels)
+    np.testing.assert_array_equal(first.roles, second.roles)
+    assert (first.features != second.features).sum() == 0
+    assert first.fingerprint == second.fingerprint
+
+
+def python(*arguments, **options):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def log_of(model):
+    return [json.loads(line) for line in (model.path / "log.jsonl").read_text().splitlines()]

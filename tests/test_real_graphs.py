@@ -1,0 +1,83 @@
+"""Against the authors' weights and on real graphs. These need GPN_DGL_TEST_DATA."""
+
+import numpy as np
+import pytest
+import torch
+
+import gpn_dgl
+from gpn_dgl import GPN, FeatureScaling, Settings
+from gpn_dgl.parallel.shards import shards_for
+from gpn_dgl.parallel.team import assembled_team
+from gpn_dgl.training.jobs import PredictJob
+from gpn_dgl.training.run_folder import RunFolder
+from gpn_dgl.training.saved import Trained
+from tests.support import assert_same_result, fit, needs_gpu, probabilities, saved
+
+AUTHORS_NAMES = {
+    **{f"encoder.layers.{depth}.weight": f"w{depth + 1}" for depth in (0, 1)},
+    **{f"encoder.layers.{depth}.bias": f"b{depth + 1}" for depth in (0, 1)},
+    **{f"flows.{name}": name for name in ("centre", "raw_a", "raw_b")},
+}
+
+
+@pytest.fixture(scope="module")
+def authors(real_data):
+    return dict(np.load(real_data / "official-cora-ml" / "trained.npz"))
+
+
+@pytest.fixture(scope="module")
+def cora(real_data, authors, tmp_path_factory):
+    """CoraML with the authors' split."""
+    split = {name: value for name, value in authors.items() if name.endswith("_idx")}
+    content = dict(np.load(real_data / "gnn-benchmark" / "cora_ml.npz"))
+    return saved(tmp_path_factory.mktemp("cora") / "cora.npz", content | split)
+
+
+def authors_model(authors, cora):
+    settings = Settings.resolve({"preset": "paper"})
+    network = GPN(2879, np.bincount(gpn_dgl.read_graph(cora).labels[authors["train_idx"]]), settings)
+    weights = {ours: torch.from_numpy(authors[theirs]) for ours, theirs in AUTHORS_NAMES.items()}
+    network.load_state_dict(network.state_dict() | weights)
+    return Trained(network.eval(), FeatureScaling(settings.scaling), np.arange(7), settings)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("device_type", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_alpha_matches_the_authors(authors, cora, tmp_path, workers, device_type):
+    run = RunFolder(tmp_path)
+    authors_model(authors, cora).write(run.model)
+    with assembled_team(workers, device_type) as team:
+        predictions = team.run(PredictJob(shards_for(cora, workers), run)).to_pandas()
+    alpha = probabilities(predictions) * predictions.evidence.to_numpy()[:, None]
+    np.testing.assert_allclose(alpha, authors["alpha"], rtol=1e-4)
+
+
+def test_alpha_matches_the_authors_through_the_triton_kernels(authors, cora, triton_device):
+    model, graph = authors_model(authors, cora), gpn_dgl.read_graph(cora)
+    network = model.network.to(triton_device)
+    posterior = network(
+        network.inputs(model.scaling(graph.features)), gpn_dgl.diffusion(graph, model.settings, triton_device)
+    )
+    np.testing.assert_allclose(posterior.alpha.numpy(force=True), authors["alpha"], rtol=1e-4)
+
+
+def test_the_paper_preset_reaches_80_percent_on_the_authors_split(cora):
+    runs = [fit(cora, preset="paper", seed=seed, epochs=Settings().epochs) for seed in range(5)]
+    assert np.mean([run.metrics["test"]["accuracy"] for run in runs]) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("cora_ml", 0.76), ("citeseer", 0.81), ("amazon_electronics_photo", 0.87), ("ms_academic_cs", 0.86)],
+)
+def test_the_defaults_train_real_graphs(real_data, name, least):
+    assert gpn_dgl.fit(real_data / "gnn-benchmark" / f"{name}.npz").metrics["test"]["accuracy"] >= least
+
+
+def test_the_amazon_preset_trains_photos(real_data):
+    photos = real_data / "gnn-benchmark" / "amazon_electronics_photo.npz"
+    assert gpn_dgl.fit(photos, preset="paper-amazon").metrics["test"]["accuracy"] >= 0.87
+
+
+def test_three_workers_give_the_same_result_on_cora(cora):
+    assert_same_result(fit(cora, workers=3), fit(cora))
