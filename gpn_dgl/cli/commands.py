@@ -42,6 +42,7 @@ def _prepare(options: Namespace) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages: a tenth off a large CPU step
     speaks = not options.quiet and os.environ.get("RANK", "0") == "0"
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gpn_dgl").setLevel(logging.INFO if speaks else logging.WARNING)

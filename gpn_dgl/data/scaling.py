@@ -64,11 +64,10 @@ class FeatureScaling:
 
 
 def _unit_rows(features: Features) -> Features:
-    wide = features.astype(np.float64)
-    sums = np.asarray(abs(wide).sum(1)).ravel()
-    sums[sums == 0] = 1
-    if isinstance(wide, np.ndarray):
-        wide /= sums[:, None]
-    else:
-        wide.data /= np.repeat(sums, np.diff(wide.indptr))
-    return wide.astype(np.float32)
+    """Sums and quotients are in float64, where neither huge nor tiny rows leave the range."""
+    if isinstance(features, np.ndarray):
+        sums = np.abs(features).sum(1, np.float64, keepdims=True)
+        return np.multiply(features, 1 / np.where(sums, sums, 1), out=np.empty(features.shape, np.float32))
+    sums = abs(features) @ np.ones(features.shape[1])
+    values = features.data / np.repeat(np.where(sums, sums, 1), np.diff(features.indptr))
+    return sp.csr_matrix((values.astype(np.float32), features.indices, features.indptr), features.shape)

@@ -44,12 +44,12 @@ def _quality(posterior: Dirichlet, labels: Tensor, ogb_name: str | None) -> dict
         accuracy = ogb_evaluator(ogb_name).eval({"y_true": labels[:, None], "y_pred": predicted[:, None]})["acc"]
     else:
         accuracy = multiclass_accuracy(predicted, labels, probabilities.shape[1], average="micro")
-    errors = probabilities.clone()
-    errors[torch.arange(len(labels)), labels] -= 1
+    nll = posterior.nll(labels).double()
+    brier = probabilities.norm(dim=1).double() ** 2 - 2 * (-nll).exp() + 1
     return {
         "accuracy": float(accuracy),
         "ece": calibration_error(probabilities.amax(1), predicted == labels),
-        "brier": float(errors.square_().sum(1).mean(dtype=torch.float64)),
-        "nll": float(posterior.nll(labels).mean(dtype=torch.float64)),
+        "brier": float(brier.mean().clamp(min=0)),
+        "nll": float(nll.mean()),
         "error_auroc": auroc(posterior.aleatoric, predicted != labels),
     }

@@ -8,6 +8,7 @@ import pyarrow as pa
 import torch
 
 from gpn_dgl.errors import GpnError
+from gpn_dgl.kernels.sparse import SparseMatrix
 from gpn_dgl.model.dirichlet import Dirichlet
 from gpn_dgl.training.share import Share
 
@@ -47,8 +48,9 @@ def score(share: Share) -> Scores:
     group, nodes = placement.group, placement.nodes
     diffusion = share.operator.diffusion(np.arange(len(placement.owner)), placement)
     sources = torch.from_numpy(np.searchsorted(nodes, diffusion.sources)).to(group.device)
-    rows = max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // network.features))
-    network.feature_counts(share.inputs(slice(1)))  # compiles
+    sample = share.inputs(slice(1))
+    network.feature_counts(sample)  # compiles
+    rows = _BLOCK_ROWS if isinstance(sample, SparseMatrix) else min(_BLOCK_ROWS, 1 + _BLOCK_VALUES // network.features)
 
     start = time.perf_counter()
     blocks = (slice(first, first + rows) for first in range(0, max(1, len(nodes)), rows))
