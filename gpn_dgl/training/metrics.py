@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc, binary_calibration_error, multiclass_accuracy
 
-from gpn_dgl.compat import ogb_evaluator
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
 from gpn_dgl.model.dirichlet import Dirichlet
@@ -41,7 +40,9 @@ def split_metrics(posterior: Dirichlet, targets: Targets, role: Role, ogb_name: 
 def _quality(posterior: Dirichlet, labels: Tensor, ogb_name: str | None) -> dict[str, Any]:
     probabilities, predicted = posterior.probabilities, posterior.counts.argmax(1)
     if ogb_name:
-        accuracy = ogb_evaluator(ogb_name).eval({"y_true": labels[:, None], "y_pred": predicted[:, None]})["acc"]
+        from ogb.nodeproppred import Evaluator  # slow to import
+
+        accuracy = Evaluator(ogb_name).eval({"y_true": labels[:, None], "y_pred": predicted[:, None]})["acc"]
     else:
         accuracy = multiclass_accuracy(predicted, labels, probabilities.shape[1], average="micro")
     nll = posterior.nll(labels).double()

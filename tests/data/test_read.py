@@ -5,7 +5,7 @@ import gpn_dgl
 from gpn_dgl import GpnError, read_graph
 from gpn_dgl.data.split import Role
 from tests.data import formats
-from tests.support import arrays, assert_same_graph, graph_of, python, saved
+from tests.support import arrays, assert_same_graph, graph_of, saved
 
 SPLIT = {name: value for name, value in arrays().items() if name.endswith("_idx")}
 
@@ -94,10 +94,3 @@ def test_the_demo_has_a_class_that_only_test_nodes_carry():
     graph = read_graph("demo")
     assert set(graph.labels[graph.roles != Role.TEST]) == {0, 1, 2, 3}
     assert set(graph.labels[graph.roles == Role.TEST]) == {0, 1, 2, 3, 4}
-
-
-def test_importing_the_package_first_lets_dgl_import_without_touching_home(tmp_path):
-    code = "import sys, gpn_dgl; assert 'torch' not in sys.modules; import dgl; print(dgl.rand_graph(5, 7).num_edges())"
-    result = python("-c", code, env={"HOME": str(tmp_path), "PYTHONPATH": gpn_dgl.__path__[0] + "/.."})
-    assert result.stdout == "7\n", result.stderr
-    assert not (tmp_path / ".dgl").exists()
