@@ -132,12 +132,12 @@ def push_kernel(
             tl.store(residual + found, 0.0, mask=listed)
             tl.store(passed + found, 0.0, mask=listed)
             settled += teleport * held
-            keys = ((teleport * held).to(tl.int32, bitcast=True).to(tl.int64) << 32) | (_LARGEST_ID - found)
+            keys = ((teleport * held).to(tl.int32, bitcast=True).to(tl.int64) << 32) | (found ^ _LARGEST_ID)
             best = _keep_largest(best, tl.where(listed, keys, -_LARGEST_KEY))
             start += _LANES
 
         filled = (slot < TOP_K) & (best >= 0)
-        tl.store(nodes + row * TOP_K + slot, _LARGEST_ID - (best & _LARGEST_ID).to(tl.int32), mask=filled)
+        tl.store(nodes + row * TOP_K + slot, best.to(tl.int32) ^ _LARGEST_ID, mask=filled)
         tl.store(weights + row * TOP_K + slot, (best >> 32).to(tl.int32).to(tl.float32, bitcast=True), mask=filled)
         tl.store(unsettled + row, tl.maximum(1.0 - tl.sum(settled, 0), 0.0))
         tl.debug_barrier()
