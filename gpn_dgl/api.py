@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from gpn_dgl.config_file import read_config
@@ -47,7 +48,7 @@ class Model:
 
     def __init__(self, run: RunFolder) -> None:
         run.require_finished()
-        trained = Trained.read(run.model)
+        self._trained = trained = Trained.read(run.model)
         self.network, self.scaling = trained.network, trained.scaling
         self.classes, self.settings = trained.classes, trained.settings
         self.metrics = run.read_metrics()
@@ -65,26 +66,34 @@ class Model:
         `out` is a `.parquet` or `.csv` file to write them to as well.
         """
         file = None if out is None else Path(out).expanduser()
+        if data is None:
+            self._require_unchanged()
         if file:
             require_table_name(file)
             if self._run.owns(file):
                 raise GpnError(f"{file} belongs to the run; choose another file")
-        with assembled_team(**checked({"workers": workers, "device": device})) as team:
-            if data is None:
-                table = read_table(self._run.predictions)
-            else:
-                shards = team.group.on_leader(lambda: self._fitting(shards_for(data, team.workers)))
-                scored = team.run(PredictJob(shards, self._run))
-                table = team.group.on_leader(lambda: scored)
-            if file:
-                team.group.on_leader(lambda: write_table(table, file))
+        where = checked({"workers": workers, "device": device})
+        table = read_table(self._run.predictions) if data is None else self._score(data, **where)
+        if file:
+            write_table(table, file)
         return table.to_pandas()
 
     def save(self, path: Place) -> None:
         """Copies the run to a new folder, which `load` and `gpn-dgl predict` open."""
+        self._require_unchanged()
         target = Path(path).expanduser()
         if target.resolve() != self.path.resolve():
             self._run.copy_to(target)
+
+    def _require_unchanged(self) -> None:
+        if self._run.read_metrics()["timing"] != self.metrics["timing"]:  # no two runs take the very same times
+            raise GpnError(f"{self.path} now holds another run; load it again")
+
+    def _score(self, data: Data, workers: int, device: str) -> pa.Table:
+        with assembled_team(workers, device) as team:
+            shards = team.group.on_leader(lambda: self._fitting(shards_for(data, team.workers)))
+            table = team.run(PredictJob(shards, self._trained, self._run.ppr))
+            return team.group.on_leader(lambda: table)
 
     def _fitting(self, shards: Shards) -> Shards:
         if shards.info["features"] != self.network.features:

@@ -12,7 +12,7 @@ _SHOWN_NODES = 5
 
 
 def train_summary(model: "Model", out: Path) -> str:
-    metrics, predictions = model.metrics, model.predict(device="cpu")
+    metrics, predictions = model.metrics, model.predict()
     training, seconds = metrics["training"], metrics["timing"]["total_s"]
     lines = [
         f"Trained {training['epochs']} epochs in {seconds:.1f} s; kept epoch {training['best_epoch']}.",

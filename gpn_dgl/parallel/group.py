@@ -1,5 +1,6 @@
 """The workers of one job and what they do together. A lone worker is a group too."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -43,7 +44,10 @@ class Group:
 
     @property
     def _wire(self) -> torch.device:
-        return self.device if self.backend == "nccl" else torch.device("cpu")
+        """Where a tensor must be in order to be sent."""
+        if self.backend == "nccl" or (self.device.type == "cuda" and "nccl" in (self.backend or "")):
+            return torch.device("cuda", torch.cuda.current_device())
+        return torch.device("cpu")
 
     def total(self, values: Any) -> np.ndarray:
         """The sum over all workers, in float64."""
@@ -91,20 +95,29 @@ class Group:
 
 @contextmanager
 def joined_group(device_type: str, store: dist.Store | None = None) -> Iterator[Group]:
-    """Joins the workers that torchrun's environment variables describe, unless the caller already has."""
+    """Joins the workers that torchrun's environment variables describe, unless this process already has.
+
+    The group lasts until the process ends: a second one would find the first one's addresses in the store, and hang.
+    """
     local_rank, local_size = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    device, backend = torch.device("cpu"), "gloo"
+    device = torch.device("cpu")
     if device_type == "cuda":
         device = torch.device("cuda", local_rank % torch.cuda.device_count())
         torch.cuda.set_device(device)
-        backend = "nccl" if local_size <= torch.cuda.device_count() else "gloo"  # NCCL cannot share a GPU
 
-    ours = not dist.is_initialized()
-    if ours:
+    if not dist.is_initialized():
+        own_gpus = dist.is_nccl_available() and local_size <= torch.cuda.device_count()  # NCCL cannot share one
+        backend = "cpu:gloo,cuda:nccl" if own_gpus else "gloo"
         rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         dist.init_process_group(backend, rank=rank, world_size=size, store=store, timeout=_TIMEOUT)
+        atexit.register(_leave)
     try:
         yield Group(device, dist.get_rank(), dist.get_world_size(), dist.get_backend())
-    finally:
-        if ours:
-            dist.destroy_process_group()
+    except BaseException:
+        atexit.unregister(_leave)  # leaving in good order would wait for workers that are waiting for this one
+        raise
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -3,7 +3,9 @@
 import statistics
 import time
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,9 +29,9 @@ from gpn_dgl.training.tables import write_table
 from gpn_dgl.training.trainer import Trainer
 
 
-def _share(shards: Shards, model: Trained, run: RunFolder, group: Group) -> tuple[Share, BuiltOperator]:
+def _share(shards: Shards, model: Trained, kept_ppr: Path | None, group: Group) -> tuple[Share, BuiltOperator]:
     """Training and prediction both get their operator here, from the model's own settings."""
-    ppr = build_operator(shards.topology, shards.info["topology_fingerprint"], model.settings, group, run.ppr)
+    ppr = build_operator(shards.topology, shards.info["topology_fingerprint"], model.settings, group, kept_ppr)
     model.network.to(group.device)
     return Share(ShardPlacement(group, shards.owner), shards.features(group.rank), ppr.operator, model), ppr
 
@@ -37,11 +39,12 @@ def _share(shards: Shards, model: Trained, run: RunFolder, group: Group) -> tupl
 @dataclass(frozen=True)
 class PredictJob:
     shards: Shards
-    run: RunFolder
+    model: Trained
+    kept_ppr: Path | None = None
 
     def __call__(self, group: Group) -> pa.Table:
-        model = Trained.read(self.run.model)
-        return score(_share(self.shards, model, self.run, group)[0]).table(model.classes)
+        model = deepcopy(self.model)  # the caller's network stays where it is
+        return score(_share(self.shards, model, self.kept_ppr, group)[0]).table(model.classes)
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class TrainJob:
         return {name: self.shards.info[name] for name in ("fingerprint", "nodes", "edges", "features")}
 
     def __call__(self, group: Group) -> None:
-        share, ppr = _share(self.shards, self._untrained(group), self.run, group)
+        share, ppr = _share(self.shards, self._untrained(group), self.run.ppr, group)
         if group.is_leader and ppr.folder:
             self.run.keep_ppr(ppr.folder)
         step_s, progress = self._train(Trainer(share, self.targets), group)

@@ -16,10 +16,10 @@ from tests.parallel import jobs
 from tests.support import arrays, assert_same_result, fit, graph_of, log_of, needs_gpu, probabilities, python, saved
 
 
-def torchrun(workers, *arguments):
+def torchrun(workers, *arguments, program=("-m", "gpn_dgl")):
     launcher = "-m", "torch.distributed.run", "--nproc-per-node", workers, "--rdzv-backend", "c10d"
     here = "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"
-    return python(*launcher, *here, "-m", "gpn_dgl", *arguments, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
+    return python(*launcher, *here, *program, *arguments, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"})
 
 
 @pytest.mark.parametrize(
@@ -115,6 +115,20 @@ def test_torchrun_on_prepared_shards_gives_the_same_result(tmp_path):
     assert result.returncode == 0, result.stderr
     expected = probabilities(gpn_dgl.load(run).predict(tmp_path / "new.npz", device="cpu"))
     np.testing.assert_allclose(np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, -3:], expected, atol=1e-5)
+
+
+def test_one_torchrun_script_makes_many_calls_while_a_worker_lags(tmp_path):
+    script = """
+import os, sys, time, gpn_dgl
+gpn_dgl.prepare("demo", sys.argv[1] + "/shards", 2)
+model = gpn_dgl.fit(sys.argv[1] + "/shards", sys.argv[1] + "/run", epochs=2, device="cpu")
+for late in "01":
+    time.sleep(0.5 * (os.environ["RANK"] == late))
+    os.write(1, b"%d " % len(model.predict("demo", device="cpu")))
+"""
+    (tmp_path / "script.py").write_text(script)
+    result = torchrun(2, tmp_path, program=[tmp_path / "script.py"])
+    assert (result.returncode, result.stdout.split()) == (0, ["2000"] * 4), result.stderr
 
 
 @pytest.mark.parametrize(

@@ -111,3 +111,13 @@ def test_a_truncated_file_of_a_run_is_named(tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
     with pytest.raises(GpnError, match=f"{name}: it is truncated"):
         gpn_dgl.load(tmp_path).predict()
+
+
+def test_a_model_object_never_answers_for_the_run_that_replaced_it(tmp_path):
+    first = fit(arrays(), tmp_path / "run")
+    before = first.predict()
+    fit(arrays(), tmp_path / "run", seed=1, overwrite=True)
+    assert first.predict(graph_of(arrays()), device="cpu").equals(before)
+    for call in (first.predict, lambda: first.save(tmp_path / "copy")):
+        with pytest.raises(GpnError, match="now holds another run"):
+            call()
