@@ -54,7 +54,7 @@ def assert_same_graph(first, second):
     np.testing.assert_array_equal(first.labels, second.labels)
     np.testing.assert_array_equal(first.roles, second.roles)
     assert (first.features != second.features).sum() == 0
-    assert first.fingerprint == second.fingerprint
+    assert first.fingerprint() == second.fingerprint()
 
 
 def python(*arguments, **options):

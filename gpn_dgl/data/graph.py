@@ -1,7 +1,6 @@
 """The validated graph that every reader returns."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,8 +45,8 @@ class Graph:
         roles = given_split({Role.TRAIN: train, Role.VALID: valid, Role.TEST: test}, labels)
         return cls(Topology.from_edges(edges, nodes), features, labels, roles)
 
-    @cached_property
     def fingerprint(self) -> str:
+        """Computed on each call: users change features in place, to add noise for instance."""
         parts = feature_parts(self.features).values()
         return fingerprint(self.topology.fingerprint, self.features.shape, *parts, self.labels, self.roles)
 

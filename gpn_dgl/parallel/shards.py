@@ -66,7 +66,8 @@ class Shards:
 
 
 def write_shards(data: Data, shards: int, folder: Path) -> Shards:
-    return Shards.of(ArrayFolder.write(folder, SHARDS, *_divide(read_graph(data), shards)))
+    graph = read_graph(data)
+    return Shards.of(ArrayFolder.write(folder, SHARDS, *_divide(graph, graph.fingerprint(), shards)))
 
 
 def shards_for(data: Data, workers: int) -> Shards:
@@ -75,12 +76,13 @@ def shards_for(data: Data, workers: int) -> Shards:
     if prepared and prepared.info["shards"] == workers:
         return prepared
     graph = prepared.to_graph() if prepared else read_source(data)
+    content = graph.fingerprint()
     if workers == 1:
-        info, arrays = _divide(graph, 1)
+        info, arrays = _divide(graph, content, 1)
         return Shards(info, dict(arrays))
-    path = cache_folder("shards") / fingerprint(SHARDS, graph.fingerprint, graph.ogb_name, workers)
+    path = cache_folder("shards") / fingerprint(SHARDS, content, graph.ogb_name, workers)
     return Shards.of(
-        ArrayFolder.from_cache(path, SHARDS) or ArrayFolder.to_cache(path, SHARDS, *_divide(graph, workers))
+        ArrayFolder.from_cache(path, SHARDS) or ArrayFolder.to_cache(path, SHARDS, *_divide(graph, content, workers))
     )
 
 
@@ -96,7 +98,7 @@ def _prepared(data: Data) -> Shards | None:
     return None
 
 
-def _divide(graph: Graph, shards: int) -> tuple[dict[str, Any], Iterator[tuple[str, np.ndarray]]]:
+def _divide(graph: Graph, content: str, shards: int) -> tuple[dict[str, Any], Iterator[tuple[str, np.ndarray]]]:
     owner = partition(graph, shards)
     report = partition_report(graph.topology, owner, shards)
     if shards > 1:
@@ -105,7 +107,7 @@ def _divide(graph: Graph, shards: int) -> tuple[dict[str, Any], Iterator[tuple[s
             f"{report['node_imbalance']:.2f}x the mean nodes and {report['edge_imbalance']:.2f}x the mean edges"
         )
     info = {
-        "fingerprint": graph.fingerprint,
+        "fingerprint": content,
         "topology_fingerprint": graph.topology.fingerprint,
         "ogb_name": graph.ogb_name,
         "nodes": graph.topology.nodes,

@@ -71,3 +71,10 @@ def test_prepare_overwrites_nothing(tmp_path):
     with pytest.raises(GpnError, match="already exists"):
         gpn_dgl.prepare("demo", tmp_path, 2)
     assert [path.name for path in tmp_path.iterdir()] == ["notes"]
+
+
+def test_features_changed_in_place_never_meet_old_shards():
+    graph = graph_of(arrays())
+    shards_for(graph, 2)
+    graph.features[:50] += 100
+    assert_same_graph(shards_for(graph, 2).to_graph(), graph)
