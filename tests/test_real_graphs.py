@@ -1,5 +1,7 @@
 """Against the authors' weights and on real graphs. These need GPN_DGL_TEST_DATA."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -78,3 +80,9 @@ def test_the_amazon_preset_trains_photos(real_data):
 
 def test_three_workers_give_the_same_result_on_cora(cora):
     assert_same_result(fit(cora, workers=3), fit(cora))
+
+
+def test_the_defaults_train_wide_dense_features_such_as_text_embeddings(cora):
+    graph = gpn_dgl.read_graph(cora)
+    embedded = graph.features @ np.random.default_rng(0).standard_normal((2879, 768), np.float32)
+    assert gpn_dgl.fit(replace(graph, features=embedded)).metrics["test"]["accuracy"] >= 0.76

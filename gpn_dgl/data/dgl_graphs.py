@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import dgl
-import numpy as np
 import torch
 
 from gpn_dgl.data.graph import Graph
@@ -15,8 +14,7 @@ def from_dgl(graph: dgl.DGLGraph) -> Graph:
     if not graph.is_homogeneous:
         raise GpnError("the graph has several node or edge types; convert it with dgl.to_homogeneous first")
     found = node_arrays({name.lower(): values for name, values in graph.ndata.items()})
-    edges = _numpy(torch.stack(graph.edges()))
-    return Graph.from_arrays(edges, **{argument: _numpy(values) for argument, values in found.items()})
+    return Graph.from_arrays(torch.stack(graph.edges()), **found)
 
 
 def read_dgl_file(path: Path) -> Graph:
@@ -27,8 +25,3 @@ def read_dgl_file(path: Path) -> Graph:
     if len(graphs) != 1:
         raise GpnError(f"{path} holds {len(graphs)} graphs; exactly one is needed")
     return from_dgl(graphs[0])
-
-
-def _numpy(values: torch.Tensor) -> np.ndarray:
-    values = values.to_dense()
-    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 
 from gpn_dgl.errors import GpnError
 
@@ -13,9 +14,21 @@ SPARSE_BELOW = 0.1  # share of non-zeros under which a sparse product beats a de
 WIDE_FROM = 32
 
 
+def as_array(given: Any) -> Any:
+    """Any tensor or nested list as a NumPy array, or as a SciPy CSR matrix if it is a sparse matrix."""
+    if isinstance(given, torch.Tensor):
+        given = given.detach().cpu()
+        given = given.float() if given.dtype == torch.bfloat16 else given
+        if given.layout != torch.strided and given.ndim == 2:
+            entries = given.to_sparse_coo().coalesce()
+            return sp.csr_matrix((entries.values().numpy(), tuple(entries.indices().numpy())), given.shape)
+        return given.to_dense().numpy()
+    return sp.csr_matrix(given) if sp.issparse(given) else np.asarray(given)
+
+
 def validated_features(given: Any) -> Features:
     """Finite float32 features, sparse or dense by their content alone, so that the file's layout changes nothing."""
-    given = given if sp.issparse(given) else np.asarray(given)
+    given = as_array(given)
     if given.dtype.kind not in "biuf":
         raise GpnError(f"features must be real numbers, not {given.dtype}")
     if given.ndim == 1:
@@ -26,7 +39,6 @@ def validated_features(given: Any) -> Features:
     with np.errstate(over="ignore"):
         features = given.astype(np.float32, copy=sp.issparse(given))
     if sp.issparse(features):
-        features = sp.csr_matrix(features)
         features.sum_duplicates()
         features.eliminate_zeros()
     _require_finite(features, given)
@@ -43,7 +55,7 @@ def _require_finite(features: Features, given: Any) -> None:
     bad = np.flatnonzero(~np.isfinite(values))
     if sp.issparse(features):
         entries = sp.coo_matrix(features)
-        node, column, given = entries.row[bad[0]], entries.col[bad[0]], given.tocsr()
+        node, column = entries.row[bad[0]], entries.col[bad[0]]
     else:
         node, column = divmod(bad[0], features.shape[1])
     value = given[node, column]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from gpn_dgl.arrays import fingerprint
-from gpn_dgl.data.features import Features, feature_parts, validated_features
+from gpn_dgl.data.features import Features, as_array, dense, feature_parts, validated_features
 from gpn_dgl.data.ids import validated_labels
 from gpn_dgl.data.split import Role, given_split
 from gpn_dgl.data.topology import Topology
@@ -33,12 +33,14 @@ class Graph:
     def from_arrays(
         cls, edges: Any, features: Any, labels: Any = None, train: Any = None, valid: Any = None, test: Any = None
     ) -> "Graph":
-        """Validates arrays or CPU tensors. Features may be a SciPy matrix; the three sets, node numbers or masks.
+        """Validates arrays or tensors. Features may be a SciPy matrix; the three sets, node numbers or masks.
 
         >>> graph = Graph.from_arrays([[0, 1, 1], [1, 0, 1]], features=np.eye(3), labels=[0, 1, np.nan])
         >>> graph.topology.edges, graph.labels.tolist()
         (1, [0, 1, -1])
         """
+        given = (None if part is None else as_array(part) for part in (edges, labels, train, valid, test))
+        edges, labels, train, valid, test = given
         features = validated_features(features)
         nodes = features.shape[0]
         labels = validated_labels(labels, nodes)
@@ -50,12 +52,14 @@ class Graph:
         parts = feature_parts(self.features).values()
         return fingerprint(self.topology.fingerprint, self.features.shape, *parts, self.labels, self.roles)
 
-    def to_dgl(self) -> "DGLGraph":
-        """The validated edges, in both directions and with self-loops, with `label` and the split's masks."""
+    def to_dgl(self, with_features: bool = True) -> "DGLGraph":
+        """The validated edges, in both directions and with self-loops, with a dense `feat`, `label` and masks."""
         import dgl
 
         indptr, indices = (torch.from_numpy(part).long() for part in (self.topology.indptr, self.topology.indices))
         graph = dgl.graph(("csr", (indptr, indices, [])), num_nodes=self.topology.nodes, idtype=torch.int64)
+        if with_features:
+            graph.ndata["feat"] = torch.from_numpy(dense(self.features))
         graph.ndata["label"] = torch.from_numpy(self.labels)
         if self.roles is not None:
             for name, role in (("train_mask", Role.TRAIN), ("val_mask", Role.VALID), ("test_mask", Role.TEST)):

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gpn_dgl.data.features import WIDE_FROM, Features, dense, density, stored_values
+from gpn_dgl.data.features import WIDE_FROM, Features, as_array, dense, density, stored_values
+from gpn_dgl.errors import GpnError
 
 _FIT_BLOCK_VALUES = 1 << 22
 _LARGEST = 1e15  # far enough out to get no evidence, and the encoder cannot overflow
@@ -24,7 +25,7 @@ def suggested_scaling(features: Features) -> str:
 @dataclass(frozen=True, eq=False)
 class FeatureScaling:
     """`row` divides a row by the sum of its magnitudes, `binary-row` first sets non-zeros to 1,
-    `standard` gives each column mean 0 and deviation 1 on the training nodes, and `none` changes nothing.
+    `standard` standardises each column and gives rows a mean squared length of 1, and `none` changes nothing.
 
     >>> FeatureScaling("row")(np.array([[1.0, 3.0], [0.0, 0.0]])).tolist()
     [[0.25, 0.75], [0.0, 0.0]]
@@ -32,13 +33,21 @@ class FeatureScaling:
 
     kind: str
     mean: np.ndarray | None = None
-    deviation: np.ndarray | None = None
+    divisor: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        fitted = self.kind == "standard" and self.mean is not None
+        if not fitted and self.kind not in ("row", "binary-row", "none"):
+            raise GpnError(
+                f"scaling {self.kind!r} is not row, binary-row or none; standard and auto need FeatureScaling.fit"
+            )
 
     @classmethod
     def fit(
         cls, kind: str, features: Features, rows: np.ndarray, total: Callable[[Any], np.ndarray] = np.asarray
     ) -> "FeatureScaling":
-        """Fits to `features[rows]`. `total` adds an array up over all workers."""
+        """Fits to `features[rows]`, for row numbers or a mask. `total` adds an array up over all workers."""
+        features, rows = as_array(features), np.arange(features.shape[0])[as_array(rows)]
         if kind == "auto":
             kind = suggested_scaling(features)
         if kind != "standard":
@@ -48,15 +57,18 @@ class FeatureScaling:
         mean = total(sum(dense(features[block]).sum(0, dtype=np.float64) for block in blocks)) / count
         deviation = np.sqrt(total(sum(np.square(dense(features[block]) - mean).sum(0) for block in blocks)) / count)
         constant = deviation <= np.maximum(1e-9 * np.abs(mean), 1e-30)
-        return cls(kind, mean.astype(np.float32), np.where(constant, 1, deviation).astype(np.float32))
+        # Longer rows would start the latent points far out, where there is no evidence and hardly any gradient.
+        divisor = np.where(constant, 1, deviation) * np.sqrt(features.shape[1])
+        return cls(kind, mean.astype(np.float32), divisor.clip(max=np.finfo(np.float32).max).astype(np.float32))
 
     def __call__(self, features: Features) -> Features:
         """Scaled float32 features. Only `standard` makes sparse features dense."""
+        features = as_array(features)
         if self.kind in ("row", "binary-row"):
             return _unit_rows(features != 0 if self.kind == "binary-row" else features)
         if self.kind == "standard":
             with np.errstate(over="ignore"):
-                features = (dense(features) - self.mean) / self.deviation
+                features = (dense(features) - self.mean) / self.divisor
         features = features.astype(np.float32)
         values = stored_values(features)
         values.clip(-_LARGEST, _LARGEST, out=values)

@@ -32,6 +32,8 @@ class Encoder(nn.Module):
         self.dropout = dropout
 
     def forward(self, inputs: Inputs, noise: Noise | None = None) -> Tensor:
+        if isinstance(inputs, Tensor) and not inputs.is_floating_point():
+            inputs = inputs.float()
         rate = self.dropout if self.training else 0.0
         if noise is None:
             ids = torch.arange(inputs.shape[0], dtype=torch.int32, device=inputs.device)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gpn_dgl.data.features import Features
+from gpn_dgl.data.features import Features, as_array
 from gpn_dgl.errors import GpnError
 from gpn_dgl.kernels.sparse import SparseMatrix
 from gpn_dgl.model.dirichlet import Dirichlet
@@ -60,6 +60,7 @@ class GPN(nn.Module):
 
     def inputs(self, features: Features, dtype: torch.dtype = torch.float32) -> Inputs:
         """Scaled features on the model's device. Sparse ones stay sparse, and in float32."""
+        features = as_array(features)
         if isinstance(features, np.ndarray):
             return torch.from_numpy(features).to(self.class_share.device, dtype)
         return SparseMatrix(features, self.class_share.device)

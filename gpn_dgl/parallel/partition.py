@@ -30,7 +30,7 @@ def _metis(graph: Graph, shards: int) -> np.ndarray:
     """Balances nodes, which set the work of the encoder and the flows, and edges, which set that of diffusion."""
     import dgl
 
-    without_loops = dgl.remove_self_loop(graph.to_dgl())
+    without_loops = dgl.remove_self_loop(graph.to_dgl(with_features=False))
     one_type = torch.zeros(graph.topology.nodes, dtype=torch.int64)
     with _silence():
         return dgl.metis_partition_assignment(without_loops, shards, one_type, balance_edges=True).numpy()

@@ -64,7 +64,7 @@ class Trained:
             "features": self.network.features,
             "classes": self.classes.tolist(),
         }
-        fitted = {"mean": self.scaling.mean, "deviation": self.scaling.deviation}
+        fitted = {"mean": self.scaling.mean, "divisor": self.scaling.divisor}
         scaling = {name: torch.from_numpy(values) for name, values in fitted.items() if values is not None}
         tensors = with_prefix("network", self.network.state_dict()) | with_prefix("scaling", scaling)
         write_tensors(path, MODEL, info, tensors)

@@ -3,6 +3,7 @@ import logging
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 
 from gpn_dgl import GpnError, Graph
 from gpn_dgl.data.split import Role, drawn_split
@@ -33,6 +34,8 @@ def test_other_spellings_of_the_same_arrays_give_the_same_graph():
         {"edge_index": edges.astype(np.uint8)},
         {"x": np.asfortranarray(content["x"], np.float64)},
         {"x": sp.coo_array(content["x"])},
+        {"x": torch.tensor(content["x"], requires_grad=True)},
+        {"x": torch.tensor(content["x"]).to_sparse()},
         {"y": content["y"][:, None].astype(np.float32)},
         {"train_idx": in_train},
         {"train_idx": in_train.astype(np.uint8)},

@@ -37,9 +37,7 @@ def test_every_format_gives_the_same_graph(tmp_path, kind):
 
 def test_a_graph_survives_the_trip_through_dgl():
     graph = graph_of(arrays())
-    converted = graph.to_dgl()
-    converted.ndata["feat"] = formats.dgl_graph(arrays()).ndata["feat"]
-    assert_same_graph(read_graph(converted), graph)
+    assert_same_graph(read_graph(graph.to_dgl()), graph)
 
 
 @pytest.mark.parametrize("share", [0.02, 0.5, 0.98])

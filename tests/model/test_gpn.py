@@ -65,3 +65,8 @@ def test_your_own_loop_learns():
 def test_a_class_without_nodes_is_refused():
     with pytest.raises(GpnError, match="positive number for each class"):
         GPN(4, [3, 0, 1])
+
+
+def test_integer_features_count_as_numbers():
+    network, x = GPN(3, [1, 1]).eval(), torch.tensor([[1, 0, 2], [0, 3, 0]])
+    assert torch.equal(network(x).counts, network(x.float()).counts)

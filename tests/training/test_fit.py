@@ -14,7 +14,7 @@ from tests.support import arrays, assert_same_result, fit, graph_of, log_of, pro
 
 def own_counts(model, content):
     train = content["x"][content["train_idx"]]
-    x = torch.from_numpy((content["x"] - train.mean(0)) / train.std(0)).double()
+    x = torch.from_numpy((content["x"] - train.mean(0)) / train.std(0) / 8**0.5).double()
     return truth.feature_counts(truth.in_float64(model.network), x).detach().numpy()
 
 
