@@ -10,12 +10,11 @@ from torch import Tensor, nn
 from gpn_dgl.data.features import Features, as_array
 from gpn_dgl.errors import GpnError
 from gpn_dgl.kernels.sparse import SparseMatrix
+from gpn_dgl.model.counts import clamped_exp
 from gpn_dgl.model.dirichlet import Dirichlet
 from gpn_dgl.model.encoder import Encoder, Inputs, Noise
 from gpn_dgl.model.flows import RadialFlows
 from gpn_dgl.settings import Settings
-
-_LOG_COUNT_LIMIT = 30.0
 
 
 class GPN(nn.Module):
@@ -49,7 +48,7 @@ class GPN(nn.Module):
     def feature_counts(self, inputs: Inputs, noise: Noise | None = None) -> Tensor:
         """β_ft: each node's own pseudo-counts, without network effects."""
         log_counts = self.flows(self.encoder(inputs, noise)) + (self.class_share.log() + self.log_budget)
-        return nn.functional.hardtanh(log_counts, -_LOG_COUNT_LIMIT, _LOG_COUNT_LIMIT).exp()
+        return clamped_exp(log_counts)
 
     def forward(
         self, inputs: Inputs, diffusion: Callable[[Tensor], Tensor] | None = None, noise: Noise | None = None

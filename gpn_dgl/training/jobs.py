@@ -1,5 +1,6 @@
 """What each worker does in `train` and in `predict`, from shards to results."""
 
+import logging
 import statistics
 import time
 from contextlib import ExitStack
@@ -27,6 +28,16 @@ from gpn_dgl.training.share import Share
 from gpn_dgl.training.state import Progress
 from gpn_dgl.training.tables import write_table
 from gpn_dgl.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+def _warn_if_guessing(nll: float, guessing_nll: float) -> None:
+    if nll > 0.9 * guessing_nll:
+        log.warning(
+            f"Warning: the model has learned next to nothing (validation NLL {nll:.3f}; guessing gives {guessing_nll:.3f}). "
+            "If the data can tell the classes apart, try the default scaling, learning_rate and latent"
+        )
 
 
 def _share(shards: Shards, model: Trained, kept_ppr: Path | None, group: Group) -> tuple[Share, BuiltOperator]:
@@ -103,6 +114,8 @@ class TrainJob:
             name: split_metrics(scores.posterior, self.targets, role, self.shards.info["ogb_name"])
             for name, role in (("valid", Role.VALID), ("test", Role.TEST))
         }
+        if progress.best_nll is not None and progress.epoch > self.settings.patience:
+            _warn_if_guessing(progress.best_nll, self.targets.guessing_nll(Role.VALID))
         timing = {
             "step_s": step_s,
             "predict_s": scores.seconds,

@@ -159,3 +159,10 @@ def test_other_features_than_the_models_are_refused():
 def test_a_diverging_run_says_so():
     with pytest.raises(GpnError, match="not finite"):
         fit(arrays(), learning_rate=1e30)
+
+
+def test_a_run_that_learns_nothing_says_so(caplog):
+    fit(arrays(), epochs=60)
+    assert "next to nothing" not in caplog.text
+    fit(arrays() | {"x": np.ones((120, 8))}, epochs=60)
+    assert "learned next to nothing" in caplog.text
