@@ -103,6 +103,14 @@ class Model:
         return shards
 
 
+def _choices(config: Place | None, given: dict[str, Any]) -> dict[str, Any]:
+    from_file = read_config(Path(config).expanduser()) if config else {}
+    if "preset" in given and from_file.get("preset", given["preset"]) != given["preset"]:
+        # The file's other lines would override the new preset, leaving only its name.
+        raise GpnError(f"{config} is for the preset {from_file['preset']}, not {given['preset']}; give one of the two")
+    return from_file | given
+
+
 def fit(
     data: Data,
     out: Place | None = None,
@@ -122,7 +130,7 @@ def fit(
     (5, 11)
     """
     started = time.time()
-    choices = (read_config(Path(config).expanduser()) if config else {}) | checked(settings)
+    choices = _choices(config, checked(settings))
     with ExitStack() as stack, ExitStack() as unless_finished:
         team = stack.enter_context(assembled_team(choices.get("workers", 0), choices.get("device", "auto")))
         if out is None and team.group.size > 1:

@@ -9,14 +9,14 @@ class GpnError(ValueError):
     """Something the user can put right. The message names the cause, and the command line prints nothing else."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
     """A hint to append to a message about an unknown `word`, if one is close.
 
     >>> suggestion("epoch", ["seed", "epochs"])
     "; did you mean 'epochs'?"
     """
     close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean {close[0]!r}?" if close else ""
+    return f"; did you mean '{prefix}{close[0]}'?" if close else ""
 
 
 @contextmanager

@@ -82,11 +82,11 @@ def _setting(default: Any, rule: Rule, group: str, text: str) -> Any:
     return field(default=default, metadata={"rule": rule, "group": group, "help": text})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Settings:
-    """The settings of one run. `Settings.resolve` applies a preset; the constructor does not.
+    """The settings of one run: the defaults, overridden by the preset, overridden by the other keywords.
 
-    >>> Settings.resolve({"preset": "arxiv", "dropout": "0.1"}).hidden
+    >>> Settings(preset="arxiv", dropout=0.1).hidden
     (256, 256)
     """
 
@@ -136,17 +136,16 @@ class Settings:
     top_k: int = _setting(32, _between(1, 4096), "diffusion", "push: entries kept in each row")
     power_steps: int = _setting(10, _between(0), "diffusion", "power: iterations")
 
-    def __post_init__(self) -> None:
-        for name, value in checked(asdict(self)).items():
-            object.__setattr__(self, name, value)
+    def __init__(self, /, **choices: Any) -> None:
+        choices = checked(choices)
+        defaults = {name: setting.default for name, setting in FIELDS.items()}
+        vars(self).update(defaults | PRESETS[choices.get("preset", "auto")] | choices)
 
     @classmethod
-    def resolve(cls, choices: Mapping[str, Any], training_nodes: int = 0) -> "Settings":
-        """The defaults, overridden by the chosen preset, overridden by the other `choices`."""
-        choices = checked(choices)
-        preset = choices.get("preset", "auto")
-        base = _LARGE if preset == "auto" and training_nodes >= LARGE_TRAINING_SET else PRESETS[preset]
-        return cls(**{**base, **choices})
+    def for_training_set(cls, nodes: int, choices: Mapping[str, Any]) -> "Settings":
+        """Like the constructor, but the preset `auto` grows with the training set."""
+        grows = cls(**choices).preset == "auto" and nodes >= LARGE_TRAINING_SET
+        return cls(**{**(_LARGE if grows else {}), **choices})
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "hidden": list(self.hidden)}

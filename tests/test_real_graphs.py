@@ -35,7 +35,7 @@ def cora(real_data, authors, tmp_path_factory):
 
 
 def authors_model(authors, cora):
-    settings = Settings.resolve({"preset": "paper"})
+    settings = Settings(preset="paper")
     network = GPN(2879, np.bincount(gpn_dgl.read_graph(cora).labels[authors["train_idx"]]), settings)
     weights = {ours: torch.from_numpy(authors[theirs]) for ours, theirs in AUTHORS_NAMES.items()}
     network.load_state_dict(network.state_dict() | weights)

@@ -5,13 +5,13 @@ from gpn_dgl.config_file import read_config
 
 
 def test_choices_override_the_preset_which_overrides_the_defaults():
-    settings = Settings.resolve({"preset": "paper-amazon", "latent": 12})
+    settings = Settings(preset="paper-amazon", latent=12)
     assert (settings.latent, settings.teleport, settings.operator, settings.hidden) == (12, 0.2, "power", (64,))
 
 
 def test_only_the_auto_preset_grows_with_the_training_set():
-    assert [Settings.resolve({}, nodes).hidden for nodes in (9_999, 10_000)] == [(64,), (256, 256)]
-    assert Settings.resolve({"preset": "paper"}, 10_000).hidden == (64,)
+    assert [Settings.for_training_set(nodes, {}).hidden for nodes in (9_999, 10_000)] == [(64,), (256, 256)]
+    assert Settings.for_training_set(10_000, {"preset": "paper"}).hidden == (64,)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_only_the_auto_preset_grows_with_the_training_set():
 )
 def test_a_mistake_is_refused_by_name(choices, message):
     with pytest.raises(GpnError, match=message):
-        Settings.resolve(choices)
+        Settings(**choices)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -49,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         summary = {"train": _train, "predict": _predict, "prepare": _prepare}[options.command](options)
     except KeyboardInterrupt:
-        print("gpn-dgl: interrupted", file=sys.stderr)
+        hint = "; the same command resumes the run" if options.command == "train" and not options.overwrite else ""
+        print(f"gpn-dgl: interrupted{hint}", file=sys.stderr)
         return 130
     except Exception as error:
         if (message := explain(error)) is None:

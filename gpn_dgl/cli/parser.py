@@ -95,5 +95,6 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         options.data = unknown.pop()  # argparse misses an optional positional that follows a flag
     if unknown:
         word = unknown[0].split("=")[0]
-        chosen.error(f"unknown argument {word}{suggestion(word, re.findall(r'--[a-z-]+', chosen.format_help()))}")
+        flags = re.findall(r"--([a-z-]+)", chosen.format_help())
+        chosen.error(f"unknown argument {word}{suggestion(word.lstrip('-'), flags, prefix='--')}")
     return options

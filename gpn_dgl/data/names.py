@@ -1,15 +1,18 @@
 """The names under which files and DGL graphs keep their features, labels and split."""
 
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from gpn_dgl.errors import GpnError
 
+log = logging.getLogger(__name__)
+
 _SETS = {"train": ("train", "training"), "valid": ("valid", "val", "validation"), "test": ("test",)}
 _SPELLINGS = {
-    "features": ("x", "feat", "features", "feature", "attr_matrix"),
-    "labels": ("y", "label", "labels"),
+    "features": ("x", "feat", "features", "feature", "node_feat", "node_features", "attr_matrix"),
+    "labels": ("y", "label", "labels", "node_label", "node_labels"),
     **{
         role: tuple(form.format(word) for word in words for form in ("{}_idx", "{}_mask", "idx_{}"))
         for role, words in _SETS.items()
@@ -30,11 +33,15 @@ def node_arrays(arrays: Mapping[str, Any], features: Any = None) -> dict[str, An
             _refuse_misnamed_set(arrays, argument)
     if "features" not in found:
         raise GpnError(f"no node features: expected 'x' or 'feat', but found: {', '.join(arrays) or 'nothing'}")
+    if "labels" not in found:
+        log.info(f"No labels: expected 'y' or 'label', but found: {', '.join(arrays)}")
     return found
 
 
 def _refuse_misnamed_set(arrays: Mapping[str, Any], role: str) -> None:
     """Ignoring a split that the user meant to give could put test nodes into training."""
     for name in arrays:
-        if re.search(rf"(^|[\W_])({'|'.join(_SETS[role])})($|[\W_]|mask|id)", name):
-            raise GpnError(f"{name!r} looks like part of a split; name it '{role}_idx' or '{role}_mask', or remove it")
+        if re.search(rf"(^|[\W_])({'|'.join(_SETS[role])}|split)s?($|[\W_\d]|mask|id|ind|set|node)", name):
+            raise GpnError(
+                f"{name!r} looks like part of a split, but the {role} set is missing; give it as '{role}_idx'"
+            )

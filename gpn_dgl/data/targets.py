@@ -34,7 +34,10 @@ class Targets:
         if len(classes) == 0:
             raise GpnError("the training set is empty: the data's split has no labelled training node")
         if len(classes) == 1:
-            raise GpnError(f"every training node has the label {classes[0]}; at least two classes are needed")
+            raise GpnError(
+                f"every training node has the label {classes[0]}; at least two classes are needed "
+                "(a negative label means unlabelled)"
+            )
         if len(classes) > MAX_CLASSES:
             raise GpnError(f"the training nodes have {len(classes):,} different labels; the limit is {MAX_CLASSES:,}")
 

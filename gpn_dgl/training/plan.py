@@ -24,7 +24,7 @@ def planned_job(
 ) -> TrainJob:
     """Reads, checks and shards the data. Nothing is written to `run` yet."""
     shards = shards_for(data, team.workers)
-    targets = Targets.from_labels(shards.labels, shards.roles, Settings.resolve(choices).split_seed)
+    targets = Targets.from_labels(shards.labels, shards.roles, Settings(**choices).split_seed)
     settings = _resolved_settings(choices, shards, targets, team)
     log.info(
         f"Run: {shards.info['nodes']:,} nodes, {shards.info['features']:,} features with scaling {settings.scaling}; "
@@ -38,7 +38,7 @@ def planned_job(
 def _resolved_settings(choices: Mapping[str, Any], shards: Shards, targets: Targets, team: Team) -> Settings:
     """Settings in which nothing is left on `auto`."""
     training_nodes, device = int(targets.class_counts.sum()), team.group.device
-    settings = Settings.resolve(choices, training_nodes)
+    settings = Settings.for_training_set(training_nodes, choices)
     settings = replace(settings, workers=team.workers, device=device.type)
     if settings.scaling == "auto":
         settings = replace(settings, scaling=shards.info["suggested_scaling"])

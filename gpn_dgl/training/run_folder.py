@@ -78,7 +78,7 @@ class RunFolder:
         for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
             remove(leftover)
         if not overwrite and (self.is_finished or self.checkpoint.exists()):
-            differences = Settings.resolve(read_config(self.config)).differences(settings)
+            differences = Settings(**read_config(self.config)).differences(settings)
             if RUN.read(self.description)["data"]["fingerprint"] != data["fingerprint"]:
                 differences = ["other data"]
             if differences:

@@ -64,7 +64,10 @@ def test_pickles_are_never_loaded(tmp_path):
         ({"x": np.ones((3, 2))}, "no array 'edge_index'; it has: x"),
         ({"edge_index": np.zeros((2, 0))}, "no node features"),
         (arrays() | {"labels": np.zeros(120)}, "both 'y' and 'labels'"),
-        (formats.gnn_benchmark(arrays()) | {"test_nodes": [1]}, "'test_nodes' looks like part of a split"),
+        *(
+            (formats.gnn_benchmark(arrays()) | {name: [1]}, f"'{name.lower()}' looks like part of a split")
+            for name in ("test_nodes", "split", "trainset", "trainIndex", "testNodes")
+        ),
         (formats.gnn_benchmark(arrays()) | {"adj_shape": [120, 100]}, "an edge to node 1.. is out of range"),
     ],
 )

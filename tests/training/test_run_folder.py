@@ -95,6 +95,8 @@ def test_two_jobs_cannot_share_a_run(tmp_path):
 def test_a_runs_config_repeats_the_run():
     model = fit(arrays(), hidden="5,6", epsilon=1e-5, seed=4)
     assert gpn_dgl.fit(graph_of(arrays()), config=model.path / "config.yaml").predict().equals(model.predict())
+    with pytest.raises(GpnError, match="is for the preset auto, not paper"):
+        fit(arrays(), config=model.path / "config.yaml", preset="paper")
 
 
 def test_a_moved_run_predicts_with_its_own_ppr_rows(tmp_path, empty_cache):
