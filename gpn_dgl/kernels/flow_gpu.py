@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from gpn_dgl.kernels import formulas
-from gpn_dgl.kernels.triton_tools_gpu import device_function, resident_programs
+from gpn_dgl.kernels.triton_tools_gpu import ONE_WARP, device_function, resident_programs
 
 _TILE_VALUES = 512  # 16 a thread, so that the backward pass can hold ten layers of them in registers
 
@@ -27,7 +27,7 @@ def sizes(width: int, classes: int, layers: int) -> dict[str, int]:
 def forward(z: Tensor, shift: Tensor, a: Tensor, s: Tensor, out: Tensor) -> None:
     constants = sizes(z.shape[1], *a.shape)
     forward_kernel[(triton.cdiv(len(z), constants["TILE"]),)](
-        z.T.contiguous(), shift, a, s, out, len(z), **constants, num_warps=1
+        z.T.contiguous(), shift, a, s, out, len(z), **constants, **ONE_WARP
     )
 
 
@@ -38,7 +38,7 @@ def backward(z: Tensor, shift: Tensor, a: Tensor, s: Tensor, grad: Tensor) -> tu
     grad_z = z.new_empty(z.T.shape)
     partial_sums = z.new_zeros(programs, len(a), shift[0].numel() + 2 * a.shape[1])
     backward_kernel[(programs,)](
-        z.T.contiguous(), shift, a, s, grad, grad_z, partial_sums, len(z), **constants, num_warps=1
+        z.T.contiguous(), shift, a, s, grad, grad_z, partial_sums, len(z), **constants, **ONE_WARP
     )
     return grad_z.T, partial_sums
 

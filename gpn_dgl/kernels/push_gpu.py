@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from gpn_dgl.kernels import formulas
-from gpn_dgl.kernels.triton_tools_gpu import device_function, resident_programs
+from gpn_dgl.kernels.triton_tools_gpu import ONE_WARP, device_function, resident_programs
 
 _SCRATCH_BYTES_PER_NODE = 16
 _SCRATCH_SHARE_OF_FREE_MEMORY = 0.25
@@ -46,7 +46,7 @@ def push(
     masses = torch.zeros(programs, 2, count, dtype=torch.float32, device=device)
     lists = torch.empty(programs, 2, count, dtype=torch.int32, device=device)
     inputs = indptr, indices, degrees, sources, tolerances, teleport, count, len(sources)
-    push_kernel[(programs,)](*inputs, masses, lists, nodes, weights, unsettled, **sizes(nodes.shape[1]), num_warps=1)
+    push_kernel[(programs,)](*inputs, masses, lists, nodes, weights, unsettled, **sizes(nodes.shape[1]), **ONE_WARP)
 
 
 @triton.jit

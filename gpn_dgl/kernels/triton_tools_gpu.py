@@ -6,6 +6,8 @@ from typing import Any
 import torch
 import triton
 
+ONE_WARP = {"num_warps": 1, "enable_fp_fusion": True}
+
 _INTERPRETED_PROGRAMS = 3
 
 
