@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 def _warn_if_guessing(nll: float, guessing_nll: float) -> None:
     if nll > 0.9 * guessing_nll:
         log.warning(
-            f"Warning: the model has learned next to nothing (validation NLL {nll:.3f}; guessing gives {guessing_nll:.3f}). "
+            f"The model has learned next to nothing: validation NLL {nll:.3f}, against {guessing_nll:.3f} by guessing. "
             "If the data can tell the classes apart, try the default scaling, learning_rate and latent"
         )
 
