@@ -68,10 +68,18 @@ class Group:
         """How many rows each worker will send here."""
         return self.all_to_all(torch.tensor(send), [1] * self.size, [1] * self.size).tolist()
 
-    def collect(self, rows: np.ndarray) -> np.ndarray:
-        """All workers' rows, in rank order, on the leader. The others get none."""
-        send = [len(rows)] + [0] * (self.size - 1)
-        return self.all_to_all(torch.from_numpy(rows), send, self.counts_from(send)).numpy()
+    def collect(self, nodes: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+        """Each array has a row for this worker's ascending `nodes`. The leader gets all rows in node order."""
+        if self.size == 1:
+            return list(arrays)
+        send = [len(nodes)] + [0] * (self.size - 1)
+        receive = self.counts_from(send)
+
+        def gathered(rows: np.ndarray) -> np.ndarray:
+            return self.all_to_all(torch.from_numpy(rows), send, receive).numpy()
+
+        order = np.argsort(gathered(nodes))
+        return [gathered(rows)[order] for rows in arrays]
 
     def on_leader(self, work: Callable[[], Result]) -> Result:
         """Runs `work` once, and gives every worker its result or its error."""

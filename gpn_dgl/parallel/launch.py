@@ -1,7 +1,7 @@
 """Starts workers on this host and watches them.
 
 They are fresh interpreters that run `gpn_dgl.parallel.worker`, so a caller needs no `__main__` guard and can be a
-notebook. Jobs and results are pickled, but only through pipes and a private folder of this process.
+notebook. Jobs and results are pickled, but only through a private folder of this process.
 """
 
 import logging

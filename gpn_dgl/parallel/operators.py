@@ -80,8 +80,5 @@ def _push_together(topology: Topology, settings: Settings, group: Group) -> tupl
 
     start = time.perf_counter()
     sources = np.arange(group.rank, topology.nodes, group.size)
-    parts = push(topology, sources, *parameters)
-    if group.size > 1:
-        order = np.argsort(group.collect(sources))
-        parts = PushRows(*(group.collect(part)[order] for part in parts))
-    return parts, time.perf_counter() - start
+    rows = PushRows(*group.collect(sources, *push(topology, sources, *parameters)))
+    return rows, time.perf_counter() - start

@@ -59,8 +59,6 @@ def score(share: Share) -> Scores:
     group.synchronize()
     seconds = time.perf_counter() - start
 
-    order = np.argsort(group.collect(nodes))
-    counts_in_order, epistemic_features = (
-        group.collect(values.cpu().numpy())[order] for values in (counts, Dirichlet(own_counts).epistemic)
-    )
+    own_results = counts, Dirichlet(own_counts).epistemic
+    counts_in_order, epistemic_features = group.collect(nodes, *(values.cpu().numpy() for values in own_results))
     return Scores(Dirichlet(torch.from_numpy(counts_in_order)), epistemic_features, seconds)
