@@ -39,6 +39,12 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def remove_partials(folder: Path, name: str = "*") -> None:
+    """Removes what killed writers of `name` left in `folder`. The caller's lock must keep live ones out."""
+    for partial in folder.glob(f".{name}.*{PARTIAL_SUFFIX}"):
+        remove(partial)
+
+
 def require_vacant(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise GpnError(f"{folder} already exists and is not an empty folder; choose another place")

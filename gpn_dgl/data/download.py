@@ -12,7 +12,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from gpn_dgl.errors import GpnError, reading
-from gpn_dgl.files import PARTIAL_SUFFIX, atomic, cache_folder, remove
+from gpn_dgl.files import atomic, cache_folder, remove_partials
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +26,7 @@ def downloaded(name: str, url: str) -> Path:
         url = f"{mirror.rstrip('/')}/{Path(url).name}"
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            for leftover in folder.parent.glob(f".{name}.*{PARTIAL_SUFFIX}"):  # of a download that was killed
-                remove(leftover)
+            remove_partials(folder.parent, name)
             with atomic(folder) as partial:
                 partial.mkdir()
                 _fetch(url, partial / Path(url).name)

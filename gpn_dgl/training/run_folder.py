@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from gpn_dgl.config_file import read_config
 from gpn_dgl.errors import GpnError, reading
-from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, require_vacant, write_text
+from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, remove_partials, require_vacant, write_text
 from gpn_dgl.settings import Settings
 
 RUN = Format("gpn-dgl-run", 1)
@@ -74,9 +74,8 @@ class RunFolder:
             yield
 
     def begin(self, data: dict[str, Any], settings: Settings, overwrite: bool) -> None:
-        """Keeps a run that has the same data and settings. Replaces another only if asked to, or if it has no epoch."""
-        for leftover in self.path.glob(f".*{PARTIAL_SUFFIX}"):
-            remove(leftover)
+        """Keeps a run with the same data and settings. Replaces another only if asked, or if it has saved nothing."""
+        remove_partials(self.path)
         if not overwrite and (self.is_finished or self.checkpoint.exists()):
             differences = Settings(**read_config(self.config)).differences(settings)
             if RUN.read(self.description)["data"]["fingerprint"] != data["fingerprint"]:
