@@ -4,8 +4,8 @@ import logging
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import gpn_dgl
 from gpn_dgl.cli.parser import parse
@@ -13,12 +13,14 @@ from gpn_dgl.cli.summary import prepare_summary, train_summary
 from gpn_dgl.errors import explain
 from gpn_dgl.settings import FIELDS, checked
 
+Summary: TypeAlias = Callable[[], str]  # built only by a process that prints it: that of train reads every prediction
+
 
 def _settings(options: Namespace) -> dict[str, Any]:
     return checked({name: value for name, value in vars(options).items() if name in FIELDS})
 
 
-def _train(options: Namespace) -> str:
+def _train(options: Namespace) -> Summary:
     settings = _settings(options)
     model = gpn_dgl.fit(
         options.data,
@@ -28,16 +30,17 @@ def _train(options: Namespace) -> str:
         progress=not options.quiet,
         **settings,
     )
-    return train_summary(model, options.out)
+    return lambda: train_summary(model, options.out)
 
 
-def _predict(options: Namespace) -> str:
+def _predict(options: Namespace) -> Summary:
     predictions = gpn_dgl.load(options.run).predict(options.data, options.out, **_settings(options))
-    return f"Wrote predictions for {len(predictions):,} nodes to {options.out}"
+    return lambda: f"Wrote predictions for {len(predictions):,} nodes to {options.out}"
 
 
-def _prepare(options: Namespace) -> str:
-    return prepare_summary(gpn_dgl.prepare(options.data, options.out, options.shards), options.out)
+def _prepare(options: Namespace) -> Summary:
+    manifest = gpn_dgl.prepare(options.data, options.out, options.shards)
+    return lambda: prepare_summary(manifest, options.out)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -48,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.getLogger("gpn_dgl").setLevel(logging.INFO if speaks else logging.WARNING)
     try:
         summary = {"train": _train, "predict": _predict, "prepare": _prepare}[options.command](options)
+        if speaks:
+            print(summary())
     except KeyboardInterrupt:
         hint = "; the same command resumes the run" if options.command == "train" and not options.overwrite else ""
         print(f"gpn-dgl: interrupted{hint}", file=sys.stderr)
@@ -57,6 +62,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         print(f"gpn-dgl: error: {message}", file=sys.stderr)
         return 1
-    if speaks:
-        print(summary)
     return 0
