@@ -2,7 +2,9 @@
 
 import hashlib
 import logging
+import os
 import zlib
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +19,16 @@ from gpn_dgl.files import Format, atomic, remove
 log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
+
+
+def row_blocks(rows: int, width: int, values: int) -> list[slice]:
+    """Cuts rows of `width` values into one or more even blocks of at most about that many `values`.
+
+    >>> row_blocks(10, 2, 8)
+    [slice(0, 3, None), slice(3, 6, None), slice(6, 10, None)]
+    """
+    count = max(1, min(rows, -(-rows * width // values)))
+    return [slice(rows * block // count, rows * (block + 1) // count) for block in range(count)]
 
 
 def fingerprint(*parts: object) -> str:
@@ -39,6 +51,16 @@ def _checksum(path: Path) -> int:
     return crc
 
 
+def _append(path: Path, block: np.ndarray, total_rows: int) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    header = {"descr": block.dtype.str, "fortran_order": False, "shape": (total_rows, *block.shape[1:])}
+    with path.open("r+b") as file:
+        np.lib.format.write_array_header_1_0(file, header)  # padded, so that the number of rows can grow
+        file.seek(0, os.SEEK_END)
+        file.write(np.ascontiguousarray(block).data)
+
+
 @dataclass(frozen=True)
 class ArrayFolder:
     """Maps an array when it is asked for. It pickles as a path, so handing one to a worker copies nothing."""
@@ -54,13 +76,13 @@ class ArrayFolder:
 
     @classmethod
     def write(cls, path: Path, kind: Format, info: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> Self:
+        """A name that comes again adds rows to its array. `info` is read last, so `arrays` may fill it as it goes."""
         with atomic(path) as partial:
-            checksums = {}
+            rows: Counter[str] = Counter()
             for name, array in arrays:
-                file = partial / f"{name}.npy"
-                file.parent.mkdir(parents=True, exist_ok=True)
-                np.save(file, array)
-                checksums[name] = _checksum(file)
+                rows[name] += len(array)
+                _append(partial / f"{name}.npy", array, rows[name])
+            checksums = {name: _checksum(partial / f"{name}.npy") for name in rows}
             (partial / MANIFEST).write_text(kind.dumps({**info, "crc32": checksums}), encoding="utf-8")
         return cls(path.resolve(), info)
 

@@ -4,6 +4,9 @@ LAYERS_PER_LOG = 5  # so many Jacobian factors multiply without leaving float32'
 SMALLEST_RADIUS = 1e-20  # a point on a centre has no direction; dividing by this gives it none
 VISITED = 1e-30  # the residual of a pushed node: zero marks the nodes that push has not reached
 
+OUTGROWN = -1.0  # in place of a row's unsettled mass: push reached more nodes than its table holds
+SLOT_MULTIPLIER = 0x9E3779B1  # Fibonacci hashing: a node's slot is the top bits of its id times this
+
 # A dropout mask is MurmurHash3's finaliser, applied to the node's hash plus a multiple of the unit's number.
 HASH_FIRST, HASH_SECOND, HASH_UNIT_STEP = 0x85EBCA6B, 0xC2B2AE35, 0x9E3779B9
 

@@ -6,17 +6,25 @@ settles the share `teleport` of r[u] and spreads the rest evenly over its neighb
 - At the end, every node settles that share of what it still holds. The estimate stays below the truth and gets
   closer to it, and a hub, which is rarely pushed, appears in its neighbours' rows.
 - A hub gets a finer tolerance as a source. Otherwise its neighbours would never receive enough to be pushed.
+
+Residuals live in a hash table whose size follows from the tolerance, so a row costs the same in a graph of any size.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.kernels.backend import kernels_for
+from gpn_dgl.kernels.formulas import OUTGROWN, SLOT_MULTIPLIER
 
 _HUB_RESOLUTION = 16  # a source's tolerance is at most 1 / (this times its degree)
+_SLOTS_TIMES_EPSILON = 3  # a row reaches about 0.2/epsilon nodes, and collisions are costly
+_LARGEST_FIRST_TABLE = 1 << 20
+_GROWTH = 4
 
 
 class PushRows(NamedTuple):
@@ -31,25 +39,53 @@ class PushRows(NamedTuple):
     unsettled: np.ndarray
 
 
-def push(
-    topology: Topology, sources: np.ndarray, teleport: float, epsilon: float, top_k: int, device: torch.device
-) -> PushRows:
+class Table(NamedTuple):
+    """A node's first slot is the 32-bit product of its id and `multiplier`, shifted right by `shift`."""
+
+    slots: int
+    capacity: int
+    multiplier: int
+    shift: int
+
+    @classmethod
+    def of(cls, wanted: float, nodes: int) -> "Table":
+        bits = math.ceil(math.log2(wanted))
+        if 2**bits >= nodes:  # a slot for each node, and a capacity that no push can exceed
+            return cls(nodes, nodes, 1, 0)
+        return cls(2**bits, 2**bits // 2, SLOT_MULTIPLIER, 32 - bits)
+
+
+class ForwardPush:
     """A row depends only on its source: not on the other sources, nor on the number of threads."""
-    tolerances = np.minimum(epsilon, 1 / (_HUB_RESOLUTION * topology.degrees[sources])).astype(np.float32)
-    inputs = (
-        topology.indptr,
-        topology.indices,
-        topology.degrees.astype(np.float32),
-        sources.astype(np.int32),
-        tolerances,
-    )
-    shape = len(sources), top_k
-    outputs = (
-        torch.zeros(shape, dtype=torch.int32, device=device),
-        torch.zeros(shape, dtype=torch.float32, device=device),
-        torch.zeros(len(sources), dtype=torch.float32, device=device),
-    )
-    if len(sources):
-        with kernels_for("push", device) as kernels:
-            kernels.push(*(torch.from_numpy(array).to(device) for array in inputs), teleport, *outputs)
-    return PushRows(*(output.cpu().numpy() for output in outputs))
+
+    def __init__(self, topology: Topology, teleport: float, epsilon: float, top_k: int, device: torch.device) -> None:
+        self._degrees, self._teleport, self._epsilon, self._top_k = topology.degrees, teleport, epsilon, top_k
+        indptr, indices = torch.from_numpy(topology.indptr), torch.from_numpy(topology.indices)
+        # Beside each edge, its end's degree costs no cache miss. Capping it only makes a huge hub push sooner.
+        capped = torch.from_numpy(self._degrees).clamp(max=torch.iinfo(torch.int16).max).short()
+        self._on_host = [indptr, indices, capped.index_select(0, indices)]
+        self._on_device = [part.to(device) for part in self._on_host]
+
+    def __call__(self, sources: np.ndarray) -> PushRows:
+        slots = min(_SLOTS_TIMES_EPSILON / self._epsilon, _LARGEST_FIRST_TABLE)
+        rows = self._attempt(self._on_device, sources, slots)
+        # What is left are hubs' rows. They are few and long, which suits the CPU better than a GPU.
+        while len(outgrown := np.flatnonzero(rows.unsettled == OUTGROWN)):
+            slots *= _GROWTH
+            for whole, part in zip(rows, self._attempt(self._on_host, sources[outgrown], slots), strict=True):
+                whole[outgrown] = part
+        return rows
+
+    def _attempt(self, graph: list[Tensor], sources: np.ndarray, slots: float) -> PushRows:
+        device, shape = graph[0].device, (len(sources), self._top_k)
+        tolerances = np.minimum(self._epsilon, 1 / (_HUB_RESOLUTION * self._degrees[sources]))
+        work = torch.from_numpy(sources).to(device, torch.int32), torch.from_numpy(tolerances).to(device, torch.float32)
+        outputs = (
+            torch.zeros(shape, dtype=torch.int32, device=device),
+            torch.zeros(shape, dtype=torch.float32, device=device),
+            torch.zeros(len(sources), dtype=torch.float32, device=device),
+        )
+        if len(sources):
+            with kernels_for("push", device) as kernels:
+                kernels.push(graph, work, self._teleport, Table.of(slots, len(self._degrees)), outputs)
+        return PushRows(*(output.cpu().numpy() for output in outputs))

@@ -1,4 +1,10 @@
-"""Forward push in numba. Each thread has dense scratch arrays and takes every n-th source."""
+"""Forward push in numba. Each thread has a hash table that stays in its cache, and takes every n-th source.
+
+Indices are unsigned, which spares numba's check for negative ones. The loops write always and advance only
+sometimes, because branches in their place would be mispredicted.
+"""
+
+from collections.abc import Sequence
 
 import numba
 import numpy as np
@@ -7,94 +13,102 @@ from numpy import float32, ndarray, uint32, uint64
 from torch import Tensor
 
 from gpn_dgl.kernels import formulas
-from gpn_dgl.kernels.formulas import VISITED
+from gpn_dgl.kernels.formulas import OUTGROWN, VISITED
+from gpn_dgl.kernels.prefetch import prefetch
+from gpn_dgl.kernels.push import Table
 
 _pushed_mass = njit(inline="always")(formulas.pushed_mass)
-_RESIDUAL, _DEGREE = 0, 1  # side by side, so that an edge costs one cache line
+_RESIDUAL, _NODE = 0, 1  # the two words of a slot, which is free while its residual is zero
+_ONE = uint64(1)
 
 
 def push(
-    indptr: Tensor,
-    indices: Tensor,
-    degrees: Tensor,
-    sources: Tensor,
-    tolerances: Tensor,
-    teleport: float,
-    nodes: Tensor,
-    weights: Tensor,
-    unsettled: Tensor,
+    graph: Sequence[Tensor], work: Sequence[Tensor], teleport: float, table: Table, outputs: Sequence[Tensor]
 ) -> None:
-    graph = indptr.numpy(), indices.numpy().view(uint32), degrees.numpy()
-    outputs = nodes.numpy(), weights.numpy(), unsettled.numpy()
-    _push(graph, sources.numpy(), tolerances.numpy(), teleport, outputs, numba.get_num_threads())
+    arrays = (tuple(tensor.numpy() for tensor in tensors) for tensors in (graph, work, outputs))
+    _push(*arrays, teleport, tuple(table), numba.get_num_threads())
 
 
 @njit(parallel=True, cache=True)
-def _push(graph: tuple, sources: ndarray, tolerances: ndarray, teleport: float, outputs: tuple, threads: int) -> None:
-    indptr, indices, degrees = graph
-    nodes, weights, unsettled = outputs
+def _push(graph: tuple, work: tuple, outputs: tuple, teleport: float, table: tuple, threads: int) -> None:
     for thread in prange(threads):
-        _push_share(indptr, indices, degrees, sources, tolerances, teleport, nodes, weights, unsettled, thread, threads)
+        _push_share(graph, work, outputs, teleport, table, thread, threads)
+
+
+@njit(inline="always")
+def _word(slot: uint64, word: int) -> uint64:
+    return uint64(2) * slot + uint64(word)
 
 
 @njit(cache=True, error_model="numpy")
 def _push_share(
-    indptr: ndarray,
-    indices: ndarray,
-    degrees: ndarray,
-    sources: ndarray,
-    tolerances: ndarray,
-    teleport: float,
-    nodes: ndarray,
-    weights: ndarray,
-    unsettled: ndarray,
-    first: int,
-    stride: int,
+    graph: tuple, work: tuple, outputs: tuple, teleport: float, table: tuple, first: int, stride: int
 ) -> None:
-    count = len(degrees)
-    state, passed = np.zeros((count, 2), float32), np.zeros(count, float32)
-    state[:, _DEGREE] = degrees
-    flat = state.ravel()
-    reached, pushed = np.empty(count + 1, uint32), np.empty(count + 1, uint32)
-    frontier, upcoming = np.empty(count + 1, uint32), np.empty(count + 1, uint32)
-    one = uint64(1)
+    indptr, indices, end_degrees = graph[0].view(uint64), graph[1].view(uint32), graph[2]
+    (sources, tolerances), (nodes, weights, unsettled) = work, outputs
+    slots, capacity, multiplier, shift = table[0], uint64(table[1]), uint32(table[2]), uint32(table[3])
+    can_outgrow, wrap = capacity < slots, uint64(slots - 1)
+
+    words, passed = np.zeros(2 * slots, uint32), np.zeros(slots, float32)
+    floats = words.view(float32)
+    room = table[1] + 1
+    reached, pushed = np.empty(room, uint32), np.empty(room, uint32)
+    frontier, upcoming = np.empty(room, uint32), np.empty(room, uint32)
+    starts, ends = np.empty(room, uint64), np.empty(room, uint64)
 
     for row in range(first, len(sources), stride):
-        tolerance = tolerances[row]
-        frontier[0] = reached[0] = sources[row]
-        state[sources[row], _RESIDUAL] = 1
-        waiting, reached_count, pushed_count = one, one, uint64(0)
-        while waiting:
+        source, tolerance = uint32(sources[row]), tolerances[row]
+        frontier[0] = reached[0] = slot = uint64(uint32(source * multiplier) >> shift)
+        floats[_word(slot, _RESIDUAL)], words[_word(slot, _NODE)] = 1, source
+        waiting, reached_count, pushed_count, outgrown = _ONE, _ONE, uint64(0), False
+        while waiting and not outgrown:
+            for place in range(waiting):  # the cache misses of a whole frontier overlap
+                node = uint64(words[_word(frontier[place], _NODE)])
+                starts[place], ends[place] = start, end = indptr[node], indptr[node + _ONE]
+                for entry in (start, end - _ONE):
+                    prefetch(indices, entry)
+                    prefetch(end_degrees, entry)
             upcoming_count = uint64(0)
-            for node in frontier[:waiting]:
-                mass, share = _pushed_mass(state[node, _RESIDUAL], state[node, _DEGREE], teleport)
-                pushed[pushed_count] = node
-                pushed_count += uint64(passed[node] == 0)
-                passed[node] += mass
-                # Always write and only sometimes advance: branches here would be mispredicted.
-                for entry in range(uint64(indptr[node]), uint64(indptr[node + one])):
+            for place in range(waiting):
+                own, degree = frontier[place], ends[place] - starts[place]
+                if outgrown := can_outgrow and reached_count + degree > capacity:
+                    break
+                mass, share = _pushed_mass(floats[_word(own, _RESIDUAL)], float32(degree), teleport)
+                pushed[pushed_count] = own
+                pushed_count += uint64(passed[own] == 0)
+                passed[own] += mass
+                for entry in range(starts[place], ends[place]):
                     neighbour = indices[entry]
-                    cell = uint64(2) * uint64(neighbour)
-                    before, limit = flat[cell], tolerance * flat[cell + one]
-                    flat[cell] = after = before + float32(share)
-                    reached[reached_count] = upcoming[upcoming_count] = neighbour
+                    slot = uint64(uint32(neighbour * multiplier) >> shift)
+                    while min(uint32(words[_word(slot, _NODE)] ^ neighbour), words[_word(slot, _RESIDUAL)]):
+                        slot = (slot + _ONE) & wrap  # taken, and by another node
+                    before, limit = floats[_word(slot, _RESIDUAL)], tolerance * float32(end_degrees[entry])
+                    floats[_word(slot, _RESIDUAL)] = after = before + float32(share)
+                    words[_word(slot, _NODE)] = neighbour
+                    reached[reached_count] = upcoming[upcoming_count] = slot
                     reached_count += uint64(before == 0)
                     upcoming_count += uint64((before < limit) & (after >= limit))
-                state[node, _RESIDUAL] = VISITED
+                floats[_word(own, _RESIDUAL)] = VISITED
             frontier, upcoming, waiting = upcoming, frontier, upcoming_count
 
-        settled = 0.0
-        for node in pushed[:pushed_count]:
-            state[node, _RESIDUAL] += passed[node]
-            passed[node] = 0
-        best_nodes, best_weights, least = nodes[row], weights[row], float32(0)
-        for node in reached[:reached_count]:
-            weight = float32(teleport) * state[node, _RESIDUAL]
-            state[node, _RESIDUAL] = 0
-            settled += weight
-            if weight >= least:
-                least = _insert(best_nodes, best_weights, node, weight)
-        unsettled[row] = max(0.0, 1 - settled)
+        for own in pushed[:pushed_count]:
+            floats[_word(own, _RESIDUAL)] += passed[own]
+            passed[own] = 0
+        settled = _keep_largest(words, reached[:reached_count], float32(teleport), nodes[row], weights[row])
+        unsettled[row] = OUTGROWN if outgrown else max(0.0, 1 - settled)
+
+
+@njit(inline="always")
+def _keep_largest(words: ndarray, reached: ndarray, teleport: float, nodes: ndarray, weights: ndarray) -> float:
+    """Empties the table into a row, and returns the sum of all its weights, kept or not."""
+    floats, least, settled = words.view(float32), float32(0), 0.0
+    for slot in reached:
+        weight = teleport * floats[_word(slot, _RESIDUAL)]
+        floats[_word(slot, _RESIDUAL)] = 0
+        settled += weight
+        if weight >= least:
+            least = _insert(nodes, weights, words[_word(slot, _NODE)], weight)
+    return settled
 
 
 @njit(inline="always")

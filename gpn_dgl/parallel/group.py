@@ -2,6 +2,7 @@
 
 import atexit
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from torch import Tensor
 from gpn_dgl.errors import GpnError
 
 Result = TypeVar("Result")
+Block = TypeVar("Block")
 
 # Workers wait this long while the leader reads and shards a large graph. A dead worker is noticed by its launcher.
 _TIMEOUT = timedelta(hours=24)
@@ -95,6 +97,24 @@ class Group:
         if outcome[1]:
             raise outcome[1]
         return outcome[0]
+
+    def consumed_on_leader(self, blocks: Iterator[Block], consume: Callable[[Iterator[Block]], Result]) -> Result:
+        """Like `on_leader`, for work that reads a stream whose blocks all workers make together."""
+
+        def work() -> Result:
+            try:
+                result = consume(blocks)
+            except (GpnError, OSError):
+                deque(blocks, maxlen=0)  # the others hear of the error once they have sent everything
+                raise
+            deque(blocks, maxlen=0)
+            return result
+
+        if self.size == 1:
+            return consume(blocks)
+        if not self.is_leader:
+            deque(blocks, maxlen=0)
+        return self.on_leader(work)
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":

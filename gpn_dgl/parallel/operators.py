@@ -2,26 +2,28 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpn_dgl.arrays import ArrayFolder, fingerprint
+from gpn_dgl.arrays import ArrayFolder, fingerprint, row_blocks
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.files import Format, cache_folder
-from gpn_dgl.kernels.push import PushRows, push
+from gpn_dgl.kernels.push import ForwardPush, PushRows
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.ppr.operator import Operator
 from gpn_dgl.ppr.power import PowerIteration
-from gpn_dgl.ppr.push import PushMatrix
+from gpn_dgl.ppr.push import PushMatrix, push_report
 from gpn_dgl.settings import Settings
 
 log = logging.getLogger(__name__)
 
 PPR_ROWS = Format("gpn-dgl-ppr", 1)
-_ALGORITHM = 1  # in the cache key: raise it when push gives other rows
+_ALGORITHM = 2  # in the cache key: raise it when push gives other rows
+_BLOCK_ENTRIES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,22 @@ def build_operator(
             return rows
         return ArrayFolder.from_cache(cache_folder("ppr") / key, PPR_ROWS)
 
+    def store(blocks: Iterator[tuple[PushRows, float]]) -> ArrayFolder:
+        info: dict[str, Any] = {"identity": identity, "seconds": 0.0}
+
+        def arrays() -> Iterator[tuple[str, np.ndarray]]:
+            kept_mass, unsettled = [], []
+            for rows, seconds in blocks:
+                info["seconds"] += seconds
+                kept_mass.append(rows.weights.sum(1))
+                unsettled.append(rows.unsettled)
+                yield from rows._asdict().items()
+            info["report"] = push_report(np.concatenate(kept_mass), np.concatenate(unsettled), settings.epsilon)
+
+        return ArrayFolder.to_cache(cache_folder("ppr") / key, PPR_ROWS, info, arrays())
+
     found = group.on_leader(find)
-    if found:
-        folder = found
-    else:
-        rows, seconds = _push_together(topology, settings, group)
-
-        def store() -> ArrayFolder:
-            info = {"identity": identity, "seconds": seconds, "report": PushMatrix(rows).report(settings.epsilon)}
-            return ArrayFolder.to_cache(cache_folder("ppr") / key, PPR_ROWS, info, rows._asdict().items())
-
-        folder = group.on_leader(store)
-
+    folder = found or group.consumed_on_leader(pushed_blocks(topology, settings, group), store)
     report, seconds = {"operator": "push", "reused": bool(found), **folder.info["report"]}, folder.info["seconds"]
     if group.is_leader:
         log.info(
@@ -72,13 +78,17 @@ def build_operator(
     )
 
 
-def _push_together(topology: Topology, settings: Settings, group: Group) -> tuple[PushRows, float]:
-    """The rows, on the leader. Workers take every n-th source, which spreads runs of expensive ones."""
+def pushed_blocks(topology: Topology, settings: Settings, group: Group) -> Iterator[tuple[PushRows, float]]:
+    """All rows in order, on the leader, each block with its seconds. Workers take every n-th source."""
     parameters = settings.teleport, settings.epsilon, settings.top_k, group.device
-    push(Topology(np.arange(2), np.zeros(1, np.int32)), np.arange(1), *parameters)  # compiles
+    start = time.perf_counter()
+    push = ForwardPush(topology, *parameters)
+    setting_up = time.perf_counter() - start
+    push(np.arange(1))  # compiles
     group.total(0)
 
-    start = time.perf_counter()
-    sources = np.arange(group.rank, topology.nodes, group.size)
-    rows = PushRows(*group.collect(sources, *push(topology, sources, *parameters)))
-    return rows, time.perf_counter() - start
+    for block in row_blocks(topology.nodes, settings.top_k, _BLOCK_ENTRIES):
+        start = time.perf_counter()
+        sources = np.arange(block.start + group.rank, block.stop, group.size)
+        rows = PushRows(*group.collect(sources, *push(sources)))
+        yield rows, time.perf_counter() - start + (0 if block.start else setting_up)

@@ -41,13 +41,13 @@ class PushMatrix:
         chosen = owned[columns] & (weights > 0)
         return chosen.sum(1), columns[chosen], weights[chosen]
 
-    def report(self, epsilon: float) -> dict[str, Any]:
-        """How much of each row's mass the kept entries hold before scaling, and how far below the truth they are."""
-        kept, unsettled = self.entries.weights.sum(1), self.entries.unsettled
-        return {
-            "mass_kept_mean": float(kept.mean(dtype=np.float64)),
-            "mass_kept_min": float(kept.min()),
-            "error_bound_per_degree": epsilon,
-            "row_error_mean": float(unsettled.mean(dtype=np.float64)),
-            "row_error_max": float(unsettled.max()),
-        }
+
+def push_report(kept: np.ndarray, unsettled: np.ndarray, epsilon: float) -> dict[str, Any]:
+    """How much of each row's mass the kept entries hold before scaling, and how far below the truth rows are."""
+    return {
+        "mass_kept_mean": float(kept.mean(dtype=np.float64)),
+        "mass_kept_min": float(kept.min()),
+        "error_bound_per_degree": epsilon,
+        "row_error_mean": float(unsettled.mean(dtype=np.float64)),
+        "row_error_max": float(unsettled.max()),
+    }

@@ -5,6 +5,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from gpn_dgl.kernels import activation_gpu, flow_gpu, push_gpu
+from gpn_dgl.kernels.push import Table
 
 
 def build(kernel, constants, warps=4, **types):
@@ -25,10 +26,11 @@ def main():
         build(
             activation_gpu.relu_dropout_kernel, activation_gpu.sizes(width), values=values, node_ids="*i32", **scalars
         )
-    for top_k in (1, 32, 100):
-        ids = dict.fromkeys(["indices", "sources", "lists", "nodes"], "*i32")
-        scalars = {"teleport": "fp32", "count": "i32", "rows": "i32"}
-        build(push_gpu.push_kernel, push_gpu.sizes(top_k), warps=1, indptr="*i64", **ids, **scalars)
+    for top_k, nodes in [(1, 10), (32, 10**8), (100, 10**8)]:
+        ids = dict.fromkeys(["indices", "sources", "tenants", "lists", "nodes"], "*i32")
+        scalars = {"teleport": "fp32", **dict.fromkeys(["slots", "capacity", "rows"], "i32")}
+        constants = push_gpu.sizes(top_k, Table.of(30_000, nodes))
+        build(push_gpu.push_kernel, constants, warps=1, indptr="*i64", end_degrees="*i16", **ids, **scalars)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,13 @@ import pytest
 import torch
 
 from gpn_dgl.data.topology import Topology
-from gpn_dgl.kernels.push import push
+from gpn_dgl.kernels.push import ForwardPush
 from tests import truth
 from tests.support import arrays
+
+
+def push(topology, sources, *parameters):
+    return ForwardPush(topology, *parameters)(sources)
 
 
 def as_dense(rows, nodes):
@@ -69,3 +73,17 @@ def test_a_row_does_not_depend_on_the_other_sources(device):
     alone = push(topology, np.array([6]), 0.4, 5e-3, 6, device)
     for many, one in zip(together, alone, strict=True):
         np.testing.assert_array_equal(many[6:], one)
+
+
+@pytest.mark.parametrize(("epsilon", "hub"), [(0.02, 0), (0.05, 150)], ids=["collisions", "outgrown"])
+def test_a_hashed_table_gives_the_rows_of_one_with_a_slot_for_each_node(device, epsilon, hub):
+    edges = np.hstack([arrays(200)["edge_index"], [np.zeros(hub, int), np.arange(hub)]])
+    ids = np.sort(np.random.default_rng(0).choice(50_000, 200, replace=False))
+    sources = np.array([0, 3, 170, 199, 40])
+    small = push(Topology.from_edges(edges, 200), sources, 0.2, epsilon, 16, device)
+    spread = push(Topology.from_edges(ids[edges], 50_000), ids[sources], 0.2, epsilon, 16, device)
+    np.testing.assert_array_equal(as_dense(spread, 50_000)[:, ids], as_dense(small, 200))
+    exact = truth.ppr(truth.adjacency(edges, 200), 0.2)[sources]
+    assert (as_dense(small, 200) <= exact + 1e-6).all()
+    np.testing.assert_allclose(spread.unsettled, small.unsettled, atol=1e-6)
+    assert (spread.unsettled > 0).all()
