@@ -10,7 +10,7 @@ from gpn_dgl.kernels import formulas
 from gpn_dgl.kernels.formulas import LAYERS_PER_LOG
 from gpn_dgl.kernels.lanes import WIDTH, Lanes, full, load, log, sqrt, store, total
 
-_CHUNK = 8 * WIDTH  # fixed, so that the gradients' rounding does not depend on the number of threads
+_CHUNK = 512  # fixed, so that the gradients' rounding does not depend on the number of threads
 
 _factors = njit(inline="always")(formulas.radial_factors)
 _gradients = njit(inline="always")(formulas.radial_gradients)

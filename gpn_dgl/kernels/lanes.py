@@ -9,12 +9,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 64
+WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 32  # four registers hide the latencies
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
@@ -61,10 +61,12 @@ def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any
     return builder.gep(builder.bitcast(rows.data, _FLOATS.as_pointer()), [values[1]])
 
 
-def _call(builder: Any, name: str, result: Any, values: list[Any], flags: tuple[str, ...] = ()) -> Any:
+def _call(
+    builder: Any, name: str, result: Any, values: list[Any], flags: tuple[str, ...] = (), suffix: str = ""
+) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{WIDTH}f32"), values, fastmath=flags
+        cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{WIDTH}f32{suffix}"), values, fastmath=flags
     )
 
 
@@ -89,6 +91,36 @@ def store(_: Any, rows: Any, row: Any, value: Any) -> Any:
         builder.store(values[2], _row_pointer(context, builder, signature, values), align=4)
 
     return types.void(rows, types.intp, _LANES), emit
+
+
+def _masked(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The pointer, alignment and mask that LLVM's masked loads and stores take."""
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    count = builder.insert_element(_INTEGERS(ir.Undefined), builder.trunc(values[2], ir.IntType(32)), ir.IntType(32)(0))
+    mask = builder.icmp_signed(
+        "<", _INTEGERS(list(range(WIDTH))), builder.shuffle_vector(count, count, _INTEGERS(None))
+    )
+    return [builder.bitcast(builder.gep(data, [values[1]]), _FLOATS.as_pointer()), ir.IntType(32)(4), mask]
+
+
+@intrinsic
+def load_some(_: Any, array: Any, start: Any, count: Any) -> Any:
+    """`count` values from `start` on in a contiguous float32 array's flat data, and zeros in the other lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        arguments = [*_masked(context, builder, signature, values), _FLOATS(None)]
+        return _call(builder, "llvm.masked.load", _FLOATS, arguments, suffix=".p0")
+
+    return _LANES(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_some(_: Any, array: Any, start: Any, count: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        arguments = [values[3], *_masked(context, builder, signature, values)]
+        _call(builder, "llvm.masked.store", ir.VoidType(), arguments, suffix=".p0")
+
+    return types.void(array, types.intp, types.intp, _LANES), emit
 
 
 @intrinsic

@@ -1,6 +1,5 @@
 """A constant sparse matrix times a dense one, with a gradient for the dense one."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -9,23 +8,21 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from gpn_dgl.kernels.backend import kernels_for
+
 
 class SparseMatrix:
-    """`matrix @ tensor` in float32, by torch's CSR product.
+    """`matrix @ tensor` in float32.
 
     Autograd would transpose the matrix in every backward pass. Here that is done once.
     """
 
     def __init__(self, matrix: sp.csr_matrix, device: torch.device) -> None:
-        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
         self._matrix = matrix.astype(np.float32, copy=False)
         self.device = device
         self.shape: tuple[int, int] = matrix.shape
-        indptr, indices, values = map(torch.from_numpy, (matrix.indptr, matrix.indices, self._matrix.data))
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
-            self._tensor = torch.sparse_csr_tensor(indptr, indices, values, size=self.shape, check_invariants=False).to(
-                device
-            )
+        with kernels_for("sparse", device) as kernels:
+            self._operand = kernels.operand(self._matrix, device)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         if dense.ndim != 2 or len(dense) != self.shape[1]:
@@ -37,8 +34,12 @@ class SparseMatrix:
         return SparseMatrix(self._matrix.T.tocsr(), self.device)
 
     def multiply(self, dense: Tensor) -> Tensor:
-        out = dense.new_zeros(self.shape[0], dense.shape[1])
-        return torch.addmm(out, self._tensor, dense.contiguous(), out=out) if self._matrix.nnz else out
+        out = dense.new_empty(self.shape[0], dense.shape[1])
+        if not self._matrix.nnz:
+            return out.zero_()
+        with kernels_for("sparse", self.device) as kernels:
+            kernels.multiply(self._operand, dense.detach().contiguous(), out)
+        return out
 
 
 class _Product(torch.autograd.Function):

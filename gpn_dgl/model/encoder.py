@@ -6,14 +6,14 @@ from typing import NamedTuple, TypeAlias, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from gpn_dgl.kernels.activation import relu_dropout_
+from gpn_dgl.kernels.affine import affine
 from gpn_dgl.kernels.sparse import SparseMatrix
 
 Inputs: TypeAlias = Tensor | SparseMatrix
 
-_CPU_BLOCK_ROWS = 4096  # a block's activations stay in cache from one layer to the next
+CPU_BLOCK_ROWS = 4096  # a block's activations stay in cache from one layer to the next
 
 
 class Noise(NamedTuple):
@@ -43,7 +43,7 @@ class Encoder(nn.Module):
         parameters = [(first.weight, first.bias), *((layer.weight / (1 - rate), layer.bias) for layer in others)]
         if isinstance(inputs, SparseMatrix) or inputs.is_cuda:
             return _encode(inputs, parameters, noise, rate)
-        blocks = zip(inputs.split(_CPU_BLOCK_ROWS), noise.node_ids.split(_CPU_BLOCK_ROWS), strict=True)
+        blocks = zip(inputs.split(CPU_BLOCK_ROWS), noise.node_ids.split(CPU_BLOCK_ROWS), strict=True)
         return torch.cat([_encode(block, parameters, Noise(ids, noise.key), rate) for block, ids in blocks])
 
 
@@ -58,5 +58,4 @@ def _encode(inputs: Inputs, parameters: Sequence[tuple[Tensor, Tensor]], noise: 
 def _affine(inputs: Inputs, weight: Tensor, bias: Tensor) -> Tensor:
     if isinstance(inputs, SparseMatrix):
         return inputs @ weight.T + bias
-    # Cast for each block, so that the blocks' gradients add up in float32.
-    return linear(inputs, weight.to(inputs.dtype), bias.to(inputs.dtype))
+    return affine(inputs, weight, bias)  # casts for each block, so that the blocks' gradients add up in float32

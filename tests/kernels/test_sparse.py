@@ -5,10 +5,11 @@ import torch
 from gpn_dgl.kernels.sparse import SparseMatrix
 
 
-@pytest.mark.parametrize(("rows", "columns", "density"), [(13, 7, 0.3), (4, 5, 0), (0, 3, 0), (3, 0, 0)])
-def test_matches_the_dense_product_and_its_gradient(device, rows, columns, density):
+@pytest.mark.parametrize(("rows", "columns", "density"), [(13, 7, 0.3), (40, 9, 0.02), (4, 5, 0), (0, 3, 0), (3, 0, 0)])
+@pytest.mark.parametrize("width", [1, 3, 64, 131])
+def test_matches_the_dense_product_and_its_gradient(device, rows, columns, density, width):
     matrix = sp.random(rows, columns, density, "csr", random_state=0)
-    x = torch.linspace(-1, 1, columns * 3, device=device).view(columns, 3).requires_grad_()
+    x = torch.linspace(-1, 1, columns * width, device=device).view(columns, width).requires_grad_()
     ours, expected = SparseMatrix(matrix, device) @ x, torch.from_numpy(matrix.toarray()).to(x) @ x
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, expected)))
