@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.files import Format, atomic, remove
+from gpn_dgl.memory import free_host_memory
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +72,8 @@ class ArrayFolder:
     def __getitem__(self, name: str) -> np.ndarray:
         file = self.path / f"{name}.npy"
         with reading(file):
-            # Copy-on-write, because torch and numba expect writable arrays.
-            return np.asarray(np.load(file, mmap_mode="c"))
+            # torch expects writable arrays, but the system refuses a copy-on-write map that exceeds its memory.
+            return np.asarray(np.load(file, mmap_mode="c" if file.stat().st_size < free_host_memory() else "r"))
 
     @classmethod
     def write(cls, path: Path, kind: Format, info: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> Self:

@@ -1,5 +1,6 @@
 """The two forms of a feature matrix, and the checks that every one passes."""
 
+import mmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,6 +8,7 @@ import scipy.sparse as sp
 import torch
 
 from gpn_dgl.errors import GpnError
+from gpn_dgl.memory import require_host_memory
 
 Features: TypeAlias = np.ndarray | sp.csr_matrix
 
@@ -36,6 +38,8 @@ def validated_features(given: Any) -> Features:
     if given.ndim != 2 or 0 in given.shape:
         raise GpnError(f"features must be a matrix with a row for each node, but their shape is {given.shape}")
 
+    if isinstance(given, np.ndarray) and not (given.dtype == np.float32 and given.flags.c_contiguous):
+        require_host_memory(4 * given.size, "converting the features", "save them as float32, in C order")
     with np.errstate(over="ignore"):
         features = given.astype(np.float32, copy=sp.issparse(given))
     if sp.issparse(features):
@@ -61,6 +65,14 @@ def _require_finite(features: Features, given: Any) -> None:
     value = given[node, column]
     problem = "NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"too large for float32 ({value:g})"
     raise GpnError(f"feature {column} of node {node} is {problem}; {len(bad):,} feature value(s) are not finite")
+
+
+def is_mapped(features: Features) -> bool:
+    """Whether they lie in a file."""
+    base: Any = features
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return isinstance(base, mmap.mmap)
 
 
 def stored_values(features: Features) -> np.ndarray:

@@ -13,6 +13,8 @@ def node_ids(given: np.ndarray, nodes: int, what: str) -> np.ndarray:
     """`given` as 32-bit node ids. Its last axis counts the things that a message calls `what`."""
     if given.dtype.kind not in "iuf":
         raise GpnError(f"each {what} must be given by node numbers, not as {given.dtype}")
+    if given.dtype.kind != "f" and given.min(initial=0) >= 0 and given.max(initial=0) < nodes:
+        return given.astype(np.int32, copy=False)
     bad = (given < 0) | (given >= nodes)
     if given.dtype.kind == "f":
         bad |= given != np.floor(given)

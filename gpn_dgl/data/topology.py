@@ -11,10 +11,12 @@ import scipy.sparse as sp
 from gpn_dgl.arrays import fingerprint
 from gpn_dgl.data.ids import node_ids
 from gpn_dgl.errors import GpnError
+from gpn_dgl.memory import LARGER_HOST, require_host_memory
 
 log = logging.getLogger(__name__)
 
 MAX_NODES = 2**31 - 1
+_BYTES_PER_KEY = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +32,7 @@ class Topology:
         if nodes > MAX_NODES:
             raise GpnError(f"the graph has {nodes:,} nodes; the limit is {MAX_NODES:,}")
         source, target = _endpoints(np.asarray(edges), nodes)
-        one_way = sp.csr_matrix((np.ones(len(source), bool), (source, target)), shape=(nodes, nodes))
-        adjacency = one_way + one_way.T + sp.identity(nodes, dtype=bool, format="csr")
-        adjacency.sort_indices()
-        topology = cls(adjacency.indptr.astype(np.int64), adjacency.indices.astype(np.int32, copy=False))
+        topology = cls(*_symmetric_csr(source, target, nodes))
 
         loops = np.count_nonzero(source == target)
         log.info(
@@ -64,6 +63,21 @@ class Topology:
     def adjacency(self) -> sp.csr_matrix:
         ones = np.ones(len(self.indices), bool)
         return sp.csr_matrix((ones, self.indices, self.indptr), shape=(self.nodes, self.nodes))
+
+
+def _symmetric_csr(source: np.ndarray, target: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """By sorting 64-bit keys, which NumPy does with SIMD and without the cache misses of a counting sort."""
+    count = 2 * len(source) + nodes
+    require_host_memory(_BYTES_PER_KEY * count, f"sorting {len(source):,} edges", LARGER_HOST)
+    keys, everyone = np.empty(count, "<u8"), np.arange(nodes, dtype=np.int32)
+    columns, rows = keys.view("<i4").reshape(-1, 2).T
+    np.concatenate([source, target, everyone], out=rows)
+    np.concatenate([target, source, everyone], out=columns)
+    keys.sort()
+    fresh = np.ones(count, bool)
+    np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
+    starts = np.searchsorted(keys, np.arange(nodes + 1, dtype=np.uint64) << np.uint64(32))
+    return starts - np.searchsorted(np.flatnonzero(~fresh), starts), columns[fresh]
 
 
 def _endpoints(edges: np.ndarray, nodes: int) -> np.ndarray:

@@ -11,10 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from gpn_dgl.arrays import row_blocks
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.topology import Topology
+from gpn_dgl.parallel.streaming_partition import streaming_partition
 
+# METIS takes 2 s and 0.2 GiB for each million edges. Beyond this, it saves less traffic than that costs.
+METIS_MOST_EDGES = 2_000_000
 _MOST_IMBALANCE = 1.05
+_BLOCK_ENTRIES = 1 << 20
 
 
 def partition(graph: Graph, shards: int) -> np.ndarray:
@@ -22,7 +27,9 @@ def partition(graph: Graph, shards: int) -> np.ndarray:
     topology = graph.topology
     owner = np.zeros(topology.nodes, np.int16)
     if shards > 1 and topology.edges and topology.nodes >= 2 * shards:  # METIS dies on one part
-        owner[:] = _metis(graph, shards)
+        owner[:] = (
+            _metis(graph, shards) if topology.edges <= METIS_MOST_EDGES else streaming_partition(topology, shards)
+        )
     return _evened_out(owner, shards)
 
 
@@ -66,13 +73,19 @@ def _silence() -> Iterator[None]:
             os.close(copy)
 
 
+def _cut_edges(topology: Topology, owner: np.ndarray) -> int:
+    cut_ends = 0
+    for block in row_blocks(topology.nodes, len(topology.indices) // topology.nodes, _BLOCK_ENTRIES):
+        neighbours = topology.indices[topology.indptr[block.start] : topology.indptr[block.stop]]
+        cut_ends += int(np.count_nonzero(np.repeat(owner[block], topology.degrees[block]) != owner[neighbours]))
+    return cut_ends // 2
+
+
 def partition_report(topology: Topology, owner: np.ndarray, shards: int) -> dict[str, Any]:
     """An imbalance is the largest shard over the mean one."""
     nodes = np.bincount(owner, minlength=shards)
     ends = np.bincount(owner, topology.degrees, minlength=shards).astype(np.int64)
-    cut = (
-        0 if shards == 1 else int(np.count_nonzero(np.repeat(owner, topology.degrees) != owner[topology.indices])) // 2
-    )
+    cut = 0 if shards == 1 else _cut_edges(topology, owner)
     return {
         "cut_edges": cut,
         "cut_share": cut / max(1, topology.edges),

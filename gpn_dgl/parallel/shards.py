@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gpn_dgl.arrays import MANIFEST, ArrayFolder, fingerprint
-from gpn_dgl.data.features import Features, feature_parts
+from gpn_dgl.arrays import MANIFEST, ArrayFolder, fingerprint, row_blocks
+from gpn_dgl.data.features import Features, feature_parts, is_mapped, stored_values
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.read import Data, read_source
 from gpn_dgl.data.scaling import suggested_scaling
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.files import Format, cache_folder
+from gpn_dgl.memory import require_host_memory
 from gpn_dgl.parallel.partition import partition, partition_report
 
 log = logging.getLogger(__name__)
 
 SHARDS = Format("gpn-dgl-shards", 1)
+_BLOCK_VALUES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,8 @@ class Shards:
 
     def to_graph(self) -> Graph:
         blocks = [self.features(shard) for shard in range(self.info["shards"])]
+        advice = f"use as many workers as there are shards ({len(blocks)}), or prepare the original data again"
+        require_host_memory(2 * sum(stored_values(block).nbytes for block in blocks), "joining the shards", advice)
         stacked = sp.vstack(blocks, "csr") if self.info["sparse"] else np.concatenate(blocks)
         features = stacked[np.argsort(np.argsort(self.owner, kind="stable"))]
         return Graph(self.topology, features, self.labels, self.roles, self.info["ogb_name"])
@@ -77,8 +81,8 @@ def shards_for(data: Data, workers: int) -> Shards:
         return prepared
     graph = prepared.to_graph() if prepared else read_source(data)
     content = graph.fingerprint()
-    if workers == 1:
-        info, arrays = _divide(graph, content, 1)
+    if workers == 1 and not is_mapped(graph.features):  # a user's file could change during the run
+        info, arrays = _divide(graph, content, 1, whole=True)
         return Shards(info, dict(arrays))
     path = cache_folder("shards") / fingerprint(SHARDS, content, graph.ogb_name, workers)
     return Shards.of(
@@ -98,7 +102,9 @@ def _prepared(data: Data) -> Shards | None:
     return None
 
 
-def _divide(graph: Graph, content: str, shards: int) -> tuple[dict[str, Any], Iterator[tuple[str, np.ndarray]]]:
+def _divide(
+    graph: Graph, content: str, shards: int, whole: bool = False
+) -> tuple[dict[str, Any], Iterator[tuple[str, np.ndarray]]]:
     owner = partition(graph, shards)
     report = partition_report(graph.topology, owner, shards)
     if shards > 1:
@@ -125,8 +131,15 @@ def _divide(graph: Graph, content: str, shards: int) -> tuple[dict[str, Any], It
         yield from {"owner": owner, "labels": graph.labels}.items()
         if graph.roles is not None:
             yield "roles", graph.roles
-        for shard in range(shards):  # one at a time, so that the features are never held twice
-            features = graph.features if shards == 1 else graph.features[np.flatnonzero(owner == shard)]
-            yield from ((f"shard-{shard}/{name}", part) for name, part in feature_parts(features).items())
+        for shard in range(shards):
+            blocks = [graph.features] if whole else _feature_blocks(graph.features, np.flatnonzero(owner == shard))
+            for features in blocks:
+                yield from ((f"shard-{shard}/{name}", part) for name, part in feature_parts(features).items())
 
     return info, arrays()
+
+
+def _feature_blocks(features: Features, nodes: np.ndarray) -> Iterator[Features]:
+    """Dense rows come in blocks, so that they are never held twice."""
+    blocks = [slice(None)] if sp.issparse(features) else row_blocks(len(nodes), features.shape[1], _BLOCK_VALUES)
+    return (features[nodes[block]] for block in blocks)

@@ -78,3 +78,17 @@ def test_features_changed_in_place_never_meet_old_shards():
     shards_for(graph, 2)
     graph.features[:50] += 100
     assert_same_graph(shards_for(graph, 2).to_graph(), graph)
+
+
+@pytest.mark.parametrize("shards", [2, 5])
+def test_the_cheap_partition_is_even_and_finds_planted_groups(tmp_path, monkeypatch, shards):
+    monkeypatch.setattr("gpn_dgl.parallel.partition.METIS_MOST_EDGES", 0)
+    monkeypatch.setattr("gpn_dgl.parallel.partition._BLOCK_ENTRIES", 999)
+    content = arrays(3001, classes=shards, degree=10)  # four edges in five stay within a class
+    graph = graph_of(content)
+    report = gpn_dgl.prepare(graph, tmp_path / "s", shards)["report"]
+    owner = shards_for(tmp_path / "s", shards).owner
+    ends = graph.topology.adjacency().nonzero()
+    assert report["cut_edges"] == np.count_nonzero(owner[ends[0]] != owner[ends[1]]) // 2
+    assert max(report["shard_nodes"]) == -(-3001 // shards)
+    assert report["cut_share"] < 0.25 * (1 - 1 / shards)
