@@ -5,7 +5,9 @@ import shutil
 import tempfile
 import time
 import weakref
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,14 +21,14 @@ from gpn_dgl.data.read import Data
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import require_vacant
 from gpn_dgl.parallel.exchange import ShardPlacement
-from gpn_dgl.parallel.group import Group
+from gpn_dgl.parallel.group import Group, Result
 from gpn_dgl.parallel.operators import build_operator
-from gpn_dgl.parallel.shards import Shards, read_graph, shards_for, write_shards
+from gpn_dgl.parallel.shards import read_graph, write_shards
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.ppr.operator import Diffusion
 from gpn_dgl.settings import MAX_WORKERS, Settings, checked
 from gpn_dgl.training.jobs import PredictJob, TrainJob
-from gpn_dgl.training.plan import planned_job
+from gpn_dgl.training.plan import planned_job, planned_prediction
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
 from gpn_dgl.training.tables import read_table, require_table_name, write_table
@@ -59,24 +61,29 @@ class Model:
         return self._run.path
 
     def predict(
-        self, data: Data | None = None, out: Place | None = None, workers: int = 0, device: str = "auto"
+        self,
+        data: Data | None = None,
+        out: Place | None = None,
+        workers: int = 0,
+        device: str = "auto",
+        memory: float = 0,
     ) -> "DataFrame":
         """A row for each node of `data`, which needs no labels, or else of the training graph.
 
         `out` is a `.parquet` or `.csv` file to write them to as well.
         """
-        file = None if out is None else Path(out).expanduser()
-        if data is None:
-            self._require_unchanged()
+        file = None if out is None else self._target(out)
+        table = self._consumed(data, pa.concat_tables, workers=workers, device=device, memory=memory)
         if file:
-            require_table_name(file)
-            if self._run.owns(file):
-                raise GpnError(f"{file} belongs to the run; choose another file")
-        where = checked({"workers": workers, "device": device})
-        table = read_table(self._run.predictions) if data is None else self._score(data, **where)
-        if file:
-            write_table(table, file)
+            write_table(iter([table]), file)
         return table.to_pandas()
+
+    def write_predictions(
+        self, out: Place, data: Data | None = None, workers: int = 0, device: str = "auto", memory: float = 0
+    ) -> int:
+        """Like `predict`, for tables too large to hold: writes block by block, and returns the number of rows."""
+        write = partial(write_table, path=self._target(out))
+        return self._consumed(data, write, workers=workers, device=device, memory=memory)
 
     def save(self, path: Place) -> None:
         """Copies the run to a new folder, which `load` and `gpn-dgl predict` open."""
@@ -89,18 +96,21 @@ class Model:
         if self._run.read_metrics()["timing"] != self.metrics["timing"]:  # no two runs take the very same times
             raise GpnError(f"{self.path} now holds another run; load it again")
 
-    def _score(self, data: Data, workers: int, device: str) -> pa.Table:
-        with assembled_team(workers, device) as team:
-            shards = team.group.on_leader(lambda: self._fitting(shards_for(data, team.workers)))
-            table = team.run(PredictJob(shards, self._trained, self._run.ppr))
-            return team.group.on_leader(lambda: table)
+    def _target(self, out: Place) -> Path:
+        file = Path(out).expanduser()
+        require_table_name(file)
+        if self._run.owns(file):
+            raise GpnError(f"{file} belongs to the run; choose another file")
+        return file
 
-    def _fitting(self, shards: Shards) -> Shards:
-        if shards.info["features"] != self.network.features:
-            raise GpnError(
-                f"the model needs {self.network.features} features, but the data has {shards.info['features']}"
-            )
-        return shards
+    def _consumed(self, data: Data | None, consume: Callable[[Iterator[pa.Table]], Result], **given: Any) -> Result:
+        where = Settings(**given)
+        if data is None:
+            self._require_unchanged()
+            return consume(read_table(self._run.predictions))
+        with assembled_team(where.workers, where.device) as team:
+            shards, sizes = team.group.on_leader(lambda: planned_prediction(data, self._trained, team, where.memory))
+            return team.run(PredictJob(shards, self._trained, sizes, self._run.ppr, consume))
 
 
 def _choices(config: Place | None, given: dict[str, Any]) -> dict[str, Any]:
@@ -141,9 +151,9 @@ def fit(
 
         def begin() -> TrainJob | None:
             run.require_usable()
-            job = planned_job(data, choices, team, run, started, progress)
+            job = planned_job(data, choices, team, run, started, progress, overwrite)
             stack.enter_context(run.locked())
-            run.begin(job.data_description, job.settings, overwrite)
+            run.begin(job.data_description, job.settings, job.sizes, overwrite)
             if run.is_finished:
                 log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
             return None if run.is_finished else job

@@ -11,6 +11,7 @@ from gpn_dgl.errors import GpnError, suggestion
 
 LARGE_TRAINING_SET = 10_000
 MAX_WORKERS = 4096
+PLACEMENT = ("workers", "device", "memory")  # the settings that say where a job runs
 
 _PAPER = {"operator": "power", "scaling": "binary-row"}
 _LARGE = {"hidden": (256, 256), "dropout": 0.25, "teleport": 0.2, "entropy_weight": 1e-5, "weight_decay": 0.0}
@@ -95,6 +96,9 @@ class Settings:
     split_seed: int = _setting(0, _between(0), "run", "seeds the split that is drawn when the data has none")
     workers: int = _setting(0, _between(0, MAX_WORKERS), "run", "processes; 0 is one for each visible GPU, else one")
     device: str = _setting("auto", _one_of("auto", "cpu", "cuda"), "run", "auto is cuda where a GPU is visible")
+    memory: float = _setting(
+        0.0, _NOT_NEGATIVE, "run", "GiB that each worker may fill on its device; 0 is what is free"
+    )
     precision: str = _setting(
         "auto",
         _one_of("auto", "float32", "bfloat16"),
@@ -105,7 +109,7 @@ class Settings:
     epochs: int = _setting(1000, _between(1), "training", "the most epochs after warm-up")
     patience: int = _setting(50, _between(1), "training", "stop after this many epochs without a better validation NLL")
     warmup_steps: int = _setting(5, _between(0), "training", "first steps, which train only the flows")
-    batch_size: int = _setting(0, _between(0), "training", "training nodes a step, over all workers; 0 is all")
+    batch_size: int = _setting(0, _between(0), "training", "training nodes a step, over all workers; 0 is all that fit")
     learning_rate: float = _setting(0.01, _number("above 0", lambda value: value > 0), "training", "Adam's step size")
     weight_decay: float = _setting(1e-3, _NOT_NEGATIVE, "training", "coupled decay on the encoder")
     entropy_weight: float = _setting(1e-4, _NOT_NEGATIVE, "training", "weight of the Dirichlet entropy in the loss")
@@ -153,7 +157,7 @@ class Settings:
     def differences(self, other: "Settings") -> list[str]:
         """What would make the two runs give different results. Where they run does not count."""
         ours, theirs = self.to_dict(), other.to_dict()
-        names = [name for name in ours if name not in ("preset", "workers", "device") and ours[name] != theirs[name]]
+        names = [name for name in ours if name not in ("preset", *PLACEMENT) and ours[name] != theirs[name]]
         return [f"{name} {ours[name]}, not {theirs[name]}" for name in names]
 
 

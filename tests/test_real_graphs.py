@@ -12,6 +12,7 @@ from gpn_dgl.parallel.shards import shards_for
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.training.jobs import PredictJob
 from gpn_dgl.training.saved import Trained
+from gpn_dgl.training.sizing import Sizes
 from tests.support import assert_same_result, fit, needs_gpu, probabilities, saved
 
 AUTHORS_NAMES = {
@@ -46,7 +47,9 @@ def authors_model(authors, cora):
 @pytest.mark.parametrize("device_type", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_alpha_matches_the_authors(authors, cora, workers, device_type):
     with assembled_team(workers, device_type) as team:
-        predictions = team.run(PredictJob(shards_for(cora, workers), authors_model(authors, cora))).to_pandas()
+        predictions = team.run(
+            PredictJob(shards_for(cora, workers), authors_model(authors, cora), Sizes(700))
+        ).to_pandas()
     alpha = probabilities(predictions) * predictions.evidence.to_numpy()[:, None]
     np.testing.assert_allclose(alpha, authors["alpha"], rtol=1e-4)
 

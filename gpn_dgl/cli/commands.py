@@ -34,8 +34,8 @@ def _train(options: Namespace) -> Summary:
 
 
 def _predict(options: Namespace) -> Summary:
-    predictions = gpn_dgl.load(options.run).predict(options.data, options.out, **_settings(options))
-    return lambda: f"Wrote predictions for {len(predictions):,} nodes to {options.out}"
+    nodes = gpn_dgl.load(options.run).write_predictions(options.out, options.data, **_settings(options))
+    return lambda: f"Wrote predictions for {nodes:,} nodes to {options.out}"
 
 
 def _prepare(options: Namespace) -> Summary:

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from gpn_dgl import __version__
 from gpn_dgl.errors import suggestion
-from gpn_dgl.settings import FIELDS
+from gpn_dgl.settings import FIELDS, PLACEMENT
 
 _DATA = (
     "demo, cora-ml, citeseer, pubmed, amazon-photos, amazon-computers, coauthor-cs, coauthor-physics, ogbn-arxiv or "
@@ -77,7 +77,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     predict.add_argument("run", metavar="RUN", type=Path, help="a folder that train wrote")
     predict.add_argument("data", metavar="DATA", nargs="?", help=f"{_DATA} (default: the training graph)")
     predict.add_argument("--out", metavar="FILE", type=Path, required=True, help="a .parquet or .csv file")
-    _add_settings(predict, ["workers", "device"])
+    _add_settings(predict, PLACEMENT)
 
     prepare = command(
         "prepare",

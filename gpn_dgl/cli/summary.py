@@ -4,15 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
     from gpn_dgl.api import Model
 
 _SHOWN_NODES = 5
 
 
 def train_summary(model: "Model", out: Path) -> str:
-    metrics, predictions = model.metrics, model.predict()
+    metrics = model.metrics
     training, seconds = metrics["training"], metrics["timing"]["total_s"]
     lines = [
         f"Trained {training['epochs']} epochs in {seconds:.1f} s; kept epoch {training['best_epoch']}.",
@@ -25,8 +23,8 @@ def train_summary(model: "Model", out: Path) -> str:
         lines.append(
             f"{unseen:,} more test nodes are of unseen classes; low evidence finds them with AUROC {auroc:.1%}."
         )
-    lines += ["", "Least evidence (epistemic):", *_node_lines(predictions, "epistemic")]
-    lines += ["", "Most conflicting evidence (aleatoric):", *_node_lines(predictions, "aleatoric")]
+    lines += ["", "Least evidence (epistemic):", *_node_lines(model, "epistemic")]
+    lines += ["", "Most conflicting evidence (aleatoric):", *_node_lines(model, "aleatoric")]
     return "\n".join([*lines, "", f"All nodes are in {out / 'predictions.parquet'}"])
 
 
@@ -37,10 +35,21 @@ def _metrics_line(name: str, metrics: dict[str, Any]) -> str:
     return f"{start}{metrics['accuracy']:>10.1%}{metrics['ece']:>8.1%}{metrics['brier']:>8.3f}{metrics['nll']:>8.3f}"
 
 
-def _node_lines(predictions: "DataFrame", uncertainty: str) -> list[str]:
+def _node_lines(model: "Model", uncertainty: str) -> list[str]:
+    import pyarrow as pa
+    from pyarrow.compute import select_k_unstable
+
+    from gpn_dgl.training.run_folder import RunFolder
+    from gpn_dgl.training.tables import read_table
+
+    def least_sure(table: pa.Table) -> pa.Table:
+        order = [(uncertainty, "descending"), ("node_id", "ascending")]
+        return table.take(select_k_unstable(table, _SHOWN_NODES, order))
+
+    columns = ["node_id", "prediction", "confidence", "evidence", uncertainty]
+    shown = least_sure(pa.concat_tables(map(least_sure, read_table(RunFolder(model.path).predictions, columns))))
     return [f"{'node':>10}{'prediction':>12}{'confidence':>12}{'evidence':>12}"] + [
-        f"{row.node_id:>10}{row.prediction:>12}{row.confidence:>12.1%}{row.evidence:>12.4g}"
-        for row in predictions.nlargest(_SHOWN_NODES, uncertainty).itertuples()
+        "{node_id:>10}{prediction:>12}{confidence:>12.1%}{evidence:>12.4g}".format(**row) for row in shown.to_pylist()
     ]
 
 

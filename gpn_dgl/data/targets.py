@@ -49,9 +49,6 @@ class Targets:
     def seen(self, role: Role) -> np.ndarray:
         return np.flatnonzero((self.roles == role) & (self.index != UNSEEN))
 
-    def unseen(self, role: Role) -> np.ndarray:
-        return np.flatnonzero((self.roles == role) & (self.index == UNSEEN))
-
     def guessing_nll(self, role: Role) -> float:
         """The cross-entropy of always answering with the training nodes' class shares."""
         return float(-np.log(self.class_counts / self.class_counts.sum())[self.index[self.seen(role)]].mean())

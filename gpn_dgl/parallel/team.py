@@ -20,6 +20,10 @@ class Team:
     group: Group
     workers: int
 
+    @property
+    def workers_on_this_host(self) -> int:
+        return int(os.environ.get("LOCAL_WORLD_SIZE", self.workers)) if self.group.backend else self.workers
+
     def run(self, job: Callable[[Group], Result]) -> Result:
         """Runs `job` on every worker. Returns this worker's result, or the leader's if it started them."""
         if self.workers == self.group.size:

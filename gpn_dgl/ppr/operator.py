@@ -1,6 +1,6 @@
 """What the two operators have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -29,6 +29,11 @@ class Placement(Protocol):
         """
 
 
+def own_rows(placement: Placement, block: slice) -> slice:
+    """Which of this worker's nodes lie in a block of all nodes."""
+    return slice(*np.searchsorted(placement.nodes, [block.start, block.stop]).tolist())
+
+
 @dataclass(frozen=True, eq=False)
 class Diffusion:
     """Some rows of Π. It takes pseudo-counts at `sources` and gives the diffused ones at `targets`."""
@@ -44,3 +49,6 @@ class Diffusion:
 class Operator(Protocol):
     def diffusion(self, rows: np.ndarray, placement: Placement) -> Diffusion:
         """This worker's part in computing the given rows, which are the same on all workers."""
+
+    def in_blocks(self, counts: Tensor, blocks: list[slice], placement: Placement) -> Iterator[Tensor]:
+        """Diffuses the `counts` of all this worker's nodes. For each block of nodes, yields the rows that it owns."""

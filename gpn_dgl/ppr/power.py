@@ -1,6 +1,6 @@
 """The paper's operator: a fixed number of steps of β ← (1-τ)·S·β + τ·β_ft."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gpn_dgl.data.topology import Topology
-from gpn_dgl.ppr.operator import Diffusion, Placement
+from gpn_dgl.ppr.operator import Diffusion, Placement, own_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,10 @@ class PowerIteration:
             return diffused.index_select(0, positions)
 
         return Diffusion(placement.nodes, targets, apply)
+
+    def in_blocks(self, counts: Tensor, blocks: list[slice], placement: Placement) -> Iterator[Tensor]:
+        diffused = self.diffusion(np.arange(self.topology.nodes), placement)(counts)
+        return (diffused[own_rows(placement, block)] for block in blocks)
 
     def _columns(self, nodes: np.ndarray) -> sp.csr_matrix:
         scale = self.topology.degrees**-0.5

@@ -1,15 +1,20 @@
 """The default operator: the largest entries of each row-stochastic PPR row, scaled to sum 1."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numba import njit, prange
+from numpy import ndarray
+from torch import Tensor
 
+from gpn_dgl.kernels.backend import match_torch_threads
 from gpn_dgl.kernels.push import PushRows
 from gpn_dgl.ppr.operator import Diffusion, Placement
 
-_BLOCK_ENTRIES = 1 << 24  # of Π, read at a time
+_ELSEWHERE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,28 +23,55 @@ class PushMatrix:
 
     entries: PushRows
 
-    def diffusion(self, rows: np.ndarray, placement: Placement) -> Diffusion:
-        nodes, top_k = self.entries.nodes.shape
-        owned = np.zeros(nodes, bool)
-        owned[placement.nodes] = True
-        blocks = np.array_split(rows, 1 + len(rows) * top_k // _BLOCK_ENTRIES)
-        lengths, columns, weights = map(np.concatenate, zip(*(self._select(b, owned) for b in blocks), strict=True))
-
+    def diffusion(self, rows: ndarray, placement: Placement) -> Diffusion:
+        block = self._own_columns(rows, self._positions(placement), len(placement.nodes))
         # Nodes that none of the rows draws on need no encoder and no flows.
-        needed = np.zeros(nodes, bool)
-        needed[columns] = True
-        sources = np.flatnonzero(needed)
-        position = np.cumsum(needed, dtype=np.int32) - 1
-        indptr = np.concatenate([[0], np.cumsum(lengths)])
-        block = sp.csr_matrix((weights, position[columns], indptr), shape=(len(rows), len(sources)))
-        block.sort_indices()
+        needed = np.zeros(len(placement.nodes), bool)
+        needed[block.indices] = True
+        sources, renumbered = placement.nodes[needed], np.cumsum(needed, dtype=np.int32) - 1
+        block = sp.csr_matrix((block.data, renumbered[block.indices], block.indptr), (len(rows), len(sources)))
         return Diffusion(sources, rows[placement.owns(rows)], placement.product(block, rows))
 
-    def _select(self, rows: np.ndarray, owned: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        columns, weights = self.entries.nodes[rows], self.entries.weights[rows]
-        weights /= weights.sum(1, keepdims=True)
-        chosen = owned[columns] & (weights > 0)
-        return chosen.sum(1), columns[chosen], weights[chosen]
+    def in_blocks(self, counts: Tensor, blocks: list[slice], placement: Placement) -> Iterator[Tensor]:
+        positions = self._positions(placement)
+        for block in blocks:
+            rows = np.arange(block.start, block.stop)
+            yield placement.product(self._own_columns(rows, positions, len(counts)), rows)(counts)
+
+    def _positions(self, placement: Placement) -> ndarray:
+        """Each node's place among this worker's nodes."""
+        positions = np.full(len(self.entries.nodes), _ELSEWHERE, np.int32)
+        positions[placement.nodes] = np.arange(len(placement.nodes), dtype=np.int32)
+        return positions
+
+    def _own_columns(self, rows: ndarray, positions: ndarray, columns: int) -> sp.csr_matrix:
+        match_torch_threads()
+        parts = _select(self.entries.nodes, self.entries.weights, rows, positions)
+        return sp.csr_matrix(parts, shape=(len(rows), columns))
+
+
+@njit(parallel=True, cache=True)
+def _select(nodes: ndarray, weights: ndarray, rows: ndarray, positions: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+    """As CSR arrays, the rows' scaled entries whose nodes have a position."""
+    found, lengths = np.empty((len(rows), nodes.shape[1]), np.int32), np.zeros(len(rows) + 1, np.int64)
+    for place in prange(len(rows)):
+        row, length = rows[place], 0
+        for entry in range(nodes.shape[1]):
+            position = positions[np.uint32(nodes[row, entry])]
+            found[place, entry] = position = position if weights[row, entry] > 0 else _ELSEWHERE
+            length += position != _ELSEWHERE
+        lengths[place + 1] = length
+    indptr = np.cumsum(lengths)
+    values, indices = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
+    for place in prange(len(rows)):
+        row, target, entry, mass = rows[place], indptr[place], 0, np.float32(0)
+        for weight in weights[row]:
+            mass += weight
+        while target < indptr[place + 1]:  # writes always and advances sometimes, as a branch would be mispredicted
+            values[target], indices[target] = weights[row, entry] / mass, found[place, entry]
+            target += found[place, entry] != _ELSEWHERE
+            entry += 1
+    return values, indices, indptr
 
 
 def push_report(kept: np.ndarray, unsettled: np.ndarray, epsilon: float) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import logging
 import statistics
 import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass
@@ -15,16 +16,15 @@ import pyarrow as pa
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
-from gpn_dgl.parallel.exchange import ShardPlacement
 from gpn_dgl.parallel.group import Group
-from gpn_dgl.parallel.operators import BuiltOperator, build_operator
 from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.settings import Settings
-from gpn_dgl.training.predict import Scores, score
+from gpn_dgl.training.predict import Scores, scored_blocks
 from gpn_dgl.training.recording import recording
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained, seeded_network
 from gpn_dgl.training.share import Share
+from gpn_dgl.training.sizing import Sizes
 from gpn_dgl.training.state import Progress
 from gpn_dgl.training.tables import write_table
 from gpn_dgl.training.trainer import Trainer
@@ -40,22 +40,20 @@ def _warn_if_guessing(nll: float, guessing_nll: float) -> None:
         )
 
 
-def _share(shards: Shards, model: Trained, kept_ppr: Path | None, group: Group) -> tuple[Share, BuiltOperator]:
-    """Training and prediction both get their operator here, from the model's own settings."""
-    ppr = build_operator(shards.topology, shards.info["topology_fingerprint"], model.settings, group, kept_ppr)
-    model.network.to(group.device)
-    return Share(ShardPlacement(group, shards.owner), shards.features(group.rank), ppr.operator, model), ppr
-
-
 @dataclass(frozen=True)
 class PredictJob:
+    """The leader's `consume` takes the predictions in blocks, and its result is the job's."""
+
     shards: Shards
     model: Trained
+    sizes: Sizes
     kept_ppr: Path | None = None
+    consume: Callable[[Iterator[pa.Table]], Any] = pa.concat_tables
 
-    def __call__(self, group: Group) -> pa.Table:
+    def __call__(self, group: Group) -> Any:
         model = deepcopy(self.model)  # the caller's network stays where it is
-        return score(_share(self.shards, model, self.kept_ppr, group)[0]).table(model.classes)
+        blocks = scored_blocks(Share.of(self.shards, model, self.sizes, self.kept_ppr, group))
+        return group.consumed_on_leader(blocks, lambda _: self.consume(block.table(model.classes) for block in blocks))
 
 
 @dataclass(frozen=True)
@@ -63,6 +61,7 @@ class TrainJob:
     shards: Shards
     targets: Targets
     settings: Settings
+    sizes: Sizes
     run: RunFolder
     started: float  # by the wall clock
     show_progress: bool
@@ -72,14 +71,13 @@ class TrainJob:
         return {name: self.shards.info[name] for name in ("fingerprint", "nodes", "edges", "features")}
 
     def __call__(self, group: Group) -> None:
-        share, ppr = _share(self.shards, self._untrained(group), self.run.ppr, group)
-        if group.is_leader and ppr.folder:
-            self.run.keep_ppr(ppr.folder)
+        share = Share.of(self.shards, self.untrained(group), self.sizes, self.run.ppr, group)
+        if group.is_leader and share.ppr.folder:
+            self.run.keep_ppr(share.ppr.folder)
         step_s, progress = self._train(Trainer(share, self.targets), group)
-        scores = score(share)
-        group.on_leader(lambda: self._finish(share.model, scores, ppr, step_s, progress))
+        group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, step_s, progress))
 
-    def _untrained(self, group: Group) -> Trained:
+    def untrained(self, group: Group) -> Trained:
         own_roles = self.targets.roles[self.shards.owner == group.rank]
         features = self.shards.features(group.rank)
         scaling = FeatureScaling.fit(
@@ -105,22 +103,28 @@ class TrainJob:
         state.network.load_state_dict(state.best)
         return statistics.median(trainer.step_seconds), state.progress
 
-    def _finish(self, model: Trained, scores: Scores, ppr: BuiltOperator, step_s: float, progress: Progress) -> None:
-        from gpn_dgl.training.metrics import split_metrics  # torchmetrics is slow to import, and one worker needs it
+    def _finish(self, share: Share, blocks: Iterator[Scores], step_s: float, progress: Progress) -> None:
+        from gpn_dgl.training.metrics import SplitMetrics  # torchmetrics is slow to import, and one worker needs it
 
-        model.write(self.run.model)
-        write_table(scores.table(model.classes), self.run.predictions)
-        metrics = {
-            name: split_metrics(scores.posterior, self.targets, role, self.shards.info["ogb_name"])
-            for name, role in (("valid", Role.VALID), ("test", Role.TEST))
-        }
+        roles, seconds = {"valid": Role.VALID, "test": Role.TEST}, []
+        splits = {name: SplitMetrics(self.targets, role, self.shards.info["ogb_name"]) for name, role in roles.items()}
+
+        def measured(scores: Scores) -> pa.Table:
+            seconds.append(scores.seconds)
+            for split in splits.values():
+                split.add(scores.nodes, scores.posterior)
+            return scores.table(share.model.classes)
+
+        share.model.write(self.run.model)
+        write_table(map(measured, blocks), self.run.predictions)
+        metrics = {name: split.result() for name, split in splits.items()}
         if progress.best_nll is not None and progress.epoch > self.settings.patience:
             _warn_if_guessing(progress.best_nll, self.targets.guessing_nll(Role.VALID))
         timing = {
             "step_s": step_s,
-            "predict_s": scores.seconds,
-            "ppr_s": ppr.seconds,
+            "predict_s": sum(seconds),
+            "ppr_s": share.ppr.seconds,
             "total_s": time.time() - self.started,
         }
         training = {"epochs": progress.epoch, "best_epoch": progress.best_epoch}
-        self.run.finish({**metrics, "timing": timing, "training": training, "ppr": ppr.report})
+        self.run.finish({**metrics, "timing": timing, "training": training, "ppr": share.ppr.report})

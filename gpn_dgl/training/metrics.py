@@ -7,7 +7,7 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc, binary_calibration_error, multiclass_accuracy
 
 from gpn_dgl.data.split import Role
-from gpn_dgl.data.targets import Targets
+from gpn_dgl.data.targets import UNSEEN, Targets
 from gpn_dgl.model.dirichlet import Dirichlet
 
 _ECE_BINS = 10
@@ -26,31 +26,43 @@ def calibration_error(confidence: Tensor, correct: Tensor) -> float:
     return float(binary_calibration_error(confidence.double().clamp(max=1 - 1e-12), correct.long(), _ECE_BINS))
 
 
-def split_metrics(posterior: Dirichlet, targets: Targets, role: Role, ogb_name: str | None) -> dict[str, Any]:
-    """Nodes of unseen classes count in `unseen_auroc` alone. What cannot be computed is None."""
-    seen, unseen = torch.from_numpy(targets.seen(role)), torch.from_numpy(targets.unseen(role))
-    metrics: dict[str, Any] = dict.fromkeys(["accuracy", "ece", "brier", "nll", "error_auroc"])
-    if len(seen):
-        metrics = _quality(posterior[seen], torch.from_numpy(targets.index)[seen].long(), ogb_name)
-    both = torch.cat([seen, unseen])
-    metrics["unseen_auroc"] = auroc(posterior.epistemic[both], torch.arange(len(both)) >= len(seen))
-    return {**metrics, "nodes": len(seen), "unseen_nodes": len(unseen)}
+class SplitMetrics:
+    """Keeps a few numbers for each node of one set, from posteriors that arrive in blocks."""
 
+    def __init__(self, targets: Targets, role: Role, ogb_name: str | None) -> None:
+        self._targets, self._role, self._ogb_name = targets, role, ogb_name
+        self._seen: list[tuple[Tensor, ...]] = []
+        self._unseen: list[Tensor] = []
 
-def _quality(posterior: Dirichlet, labels: Tensor, ogb_name: str | None) -> dict[str, Any]:
-    probabilities, predicted = posterior.probabilities, posterior.counts.argmax(1)
-    if ogb_name:
+    def add(self, nodes: slice, posterior: Dirichlet) -> None:
+        labels, members = torch.from_numpy(self._targets.index[nodes]), self._targets.roles[nodes] == self._role
+        seen, unseen = (torch.from_numpy(members) & kind for kind in (labels != UNSEEN, labels == UNSEEN))
+        self._unseen.append(posterior[unseen].epistemic)
+        posterior, labels = posterior[seen], labels[seen].long()
+        nll = posterior.nll(labels).double()
+        brier = posterior.probabilities.norm(dim=1).double() ** 2 - 2 * (-nll).exp() + 1
+        answers = posterior.counts.argmax(1), posterior.probabilities.amax(1), posterior.aleatoric, posterior.epistemic
+        self._seen.append((labels, nll, brier, *answers))
+
+    def result(self) -> dict[str, Any]:
+        """Nodes of unseen classes count in `unseen_auroc` alone. What cannot be computed is None."""
+        labels, nll, brier, predicted, confidence, aleatoric, epistemic = map(torch.cat, zip(*self._seen, strict=True))
+        metrics: dict[str, Any] = dict.fromkeys(["accuracy", "ece", "brier", "nll", "error_auroc"])
+        if len(labels):
+            metrics = {
+                "accuracy": self._accuracy(predicted, labels),
+                "ece": calibration_error(confidence, predicted == labels),
+                "brier": float(brier.mean().clamp(min=0)),
+                "nll": float(nll.mean()),
+                "error_auroc": auroc(aleatoric, predicted != labels),
+            }
+        both = torch.cat([epistemic, *self._unseen])
+        metrics["unseen_auroc"] = auroc(both, torch.arange(len(both)) >= len(labels))
+        return {**metrics, "nodes": len(labels), "unseen_nodes": len(both) - len(labels)}
+
+    def _accuracy(self, predicted: Tensor, labels: Tensor) -> float:
+        if not self._ogb_name:
+            return float(multiclass_accuracy(predicted, labels, len(self._targets.classes), average="micro"))
         from ogb.nodeproppred import Evaluator  # slow to import
 
-        accuracy = Evaluator(ogb_name).eval({"y_true": labels[:, None], "y_pred": predicted[:, None]})["acc"]
-    else:
-        accuracy = multiclass_accuracy(predicted, labels, probabilities.shape[1], average="micro")
-    nll = posterior.nll(labels).double()
-    brier = probabilities.norm(dim=1).double() ** 2 - 2 * (-nll).exp() + 1
-    return {
-        "accuracy": float(accuracy),
-        "ece": calibration_error(probabilities.amax(1), predicted == labels),
-        "brier": float(brier.mean().clamp(min=0)),
-        "nll": float(nll.mean()),
-        "error_auroc": auroc(posterior.aleatoric, predicted != labels),
-    }
+        return float(Evaluator(self._ogb_name).eval({"y_true": labels[:, None], "y_pred": predicted[:, None]})["acc"])

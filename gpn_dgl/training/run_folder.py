@@ -15,6 +15,7 @@ from gpn_dgl.config_file import read_config
 from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, remove_partials, require_vacant, write_text
 from gpn_dgl.settings import Settings
+from gpn_dgl.training.sizing import Sizes
 
 RUN = Format("gpn-dgl-run", 1)
 _LOCK = ".lock"
@@ -73,7 +74,7 @@ class RunFolder:
         with lock:
             yield
 
-    def begin(self, data: dict[str, Any], settings: Settings, overwrite: bool) -> None:
+    def begin(self, data: dict[str, Any], settings: Settings, sizes: Sizes, overwrite: bool) -> None:
         """Keeps a run with the same data and settings. Replaces another only if asked, or if it has saved nothing."""
         remove_partials(self.path)
         if not overwrite and (self.is_finished or self.checkpoint.exists()):
@@ -88,8 +89,15 @@ class RunFolder:
             return
         for file in self._contents:
             remove(file)
-        write_text(self.description, RUN.dumps({"data": data}))
+        write_text(
+            self.description, RUN.dumps({"data": data, "block_rows": sizes.block_rows, "batch_size": sizes.batch_size})
+        )
         write_text(self.config, yaml.safe_dump(settings.to_dict(), sort_keys=False, default_flow_style=None))
+
+    def sizes_to_resume(self) -> Sizes | None:
+        """Those of an unfinished run, if it chose any."""
+        saved = RUN.read(self.description) if self.checkpoint.exists() else {}
+        return Sizes(saved["block_rows"], saved["batch_size"]) if "block_rows" in saved else None
 
     def keep_ppr(self, rows: Path) -> None:
         if not self.ppr.exists():

@@ -2,15 +2,14 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import torch
 from torch import Tensor
 
 from gpn_dgl.errors import reading
 from gpn_dgl.files import Format
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
+from gpn_dgl.training.adam import Adam
 from gpn_dgl.training.saved import read_tensors, under_prefix, with_prefix, write_tensors
 
 CHECKPOINT = Format("gpn-dgl-checkpoint", 1)
@@ -29,11 +28,8 @@ class TrainingState:
 
     def __init__(self, network: GPN, settings: Settings) -> None:
         self.network = network
-        groups: list[dict[str, Any]] = [
-            {"params": network.encoder.parameters(), "weight_decay": settings.weight_decay},
-            {"params": network.flows.parameters()},
-        ]
-        self.optimiser = torch.optim.Adam(groups, settings.learning_rate, fused=True)
+        groups = [(network.encoder.parameters(), settings.weight_decay), (network.flows.parameters(), 0.0)]
+        self.optimiser = Adam(groups, settings.learning_rate)
         self.progress = Progress()
         self.best: dict[str, Tensor] = {}
 
@@ -47,7 +43,7 @@ class TrainingState:
 
     def write(self, path: Path) -> None:
         tensors = with_prefix("network", self.network.state_dict()) | with_prefix("best", self.best)
-        for index, moments in self.optimiser.state_dict()["state"].items():
+        for index, moments in self.optimiser.moments.items():
             tensors |= with_prefix(f"adam.{index}", moments)
         write_tensors(path, CHECKPOINT, asdict(self.progress), tensors)
 
@@ -57,7 +53,6 @@ class TrainingState:
             self.progress = Progress(**info)
             self.network.load_state_dict(under_prefix("network", tensors))
             self.best = under_prefix("best", tensors)
-            moments = {
-                index: under_prefix(f"adam.{index}", tensors) for index, _ in enumerate(self.network.parameters())
-            }
-            self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+            for index, parameter in enumerate(self.network.parameters()):
+                moments = under_prefix(f"adam.{index}", tensors)
+                self.optimiser.moments[index] = {name: tensor.to(parameter.device) for name, tensor in moments.items()}

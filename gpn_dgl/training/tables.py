@@ -1,5 +1,7 @@
 """Prediction tables on disk."""
 
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,18 +17,27 @@ def require_table_name(path: Path) -> None:
         raise GpnError(f"cannot write predictions to {path}: it must be a file that ends in .parquet or .csv")
 
 
-def write_table(table: pa.Table, path: Path) -> None:
+def write_table(blocks: Iterator[pa.Table], path: Path) -> int:
+    """Writes one or more blocks of rows as they arrive, and returns the number of rows."""
     require_table_name(path)
-    with atomic(path) as partial:
-        if path.suffix.lower() == ".csv":
-            pyarrow.csv.write_csv(table, partial)
-        else:
-            # Floats neither repeat nor compress, and trying takes most of the time.
-            pyarrow.parquet.write_table(
-                table, partial, use_dictionary=False, compression=None, write_page_checksum=True
-            )
+    first, rows = next(blocks), 0
+    with atomic(path) as partial, _writer(partial, path.suffix.lower(), first.schema) as writer:
+        for block in chain([first], blocks):
+            writer.write_table(block)
+            rows += len(block)
+    return rows
 
 
-def read_table(path: Path) -> pa.Table:
+def _writer(path: Path, suffix: str, schema: pa.Schema) -> pyarrow.csv.CSVWriter | pyarrow.parquet.ParquetWriter:
+    if suffix == ".csv":
+        return pyarrow.csv.CSVWriter(path, schema)
+    # Floats neither repeat nor compress, and trying takes most of the time.
+    return pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=False, compression=None, write_page_checksum=True)
+
+
+def read_table(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    """In the blocks in which it was written."""
     with reading(path), path.open("rb") as file:
-        return pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).read()
+        table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True)
+        for block in range(table.num_row_groups):
+            yield table.read_row_group(block, columns)

@@ -105,4 +105,4 @@ def test_the_classes_are_those_of_the_training_nodes():
     assert targets.classes.tolist() == [10, 30]
     assert targets.index.tolist() == [1, 0, 1, UNSEEN, UNSEEN, 0]
     assert targets.class_counts.tolist() == [1, 2]
-    assert (targets.seen(Role.TEST).tolist(), targets.unseen(Role.TEST).tolist()) == ([5], [4])
+    assert targets.seen(Role.TEST).tolist() == [5]

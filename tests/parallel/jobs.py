@@ -4,15 +4,14 @@ import os
 import signal
 
 import numpy as np
-import torch
 
 from gpn_dgl import FeatureScaling, GpnError
-from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
 from gpn_dgl.parallel.exchange import ShardPlacement
 from gpn_dgl.parallel.operators import build_operator
 from gpn_dgl.training.saved import Trained, seeded_network
-from gpn_dgl.training.share import Batches, Share
+from gpn_dgl.training.share import Share
+from gpn_dgl.training.sizing import Sizes
 from gpn_dgl.training.trainer import Trainer
 
 
@@ -23,12 +22,22 @@ def gradients(graph, owner, all_settings, group):
     for settings in all_settings:
         network = seeded_network(graph.features.shape[1], targets.class_counts, settings)
         model = Trained(network, FeatureScaling("none"), targets.classes, settings)
-        operator = build_operator(graph.topology, graph.topology.fingerprint, settings, group).operator
-        share = Share(placement, graph.features[placement.nodes], operator, model)
-        batches = Batches(share, targets.seen(Role.TRAIN), targets.index, settings.batch_size, torch.float32)
-        Trainer(share, targets).backward(next(batches.one_pass()))
+        ppr = build_operator(graph.topology, graph.topology.fingerprint, settings, group)
+        sizes = Sizes(block_rows=8, batch_size=settings.batch_size, resident_rows=8)
+        trainer = Trainer(Share(placement, graph.features[placement.nodes], ppr, model, sizes), targets)
+        trainer.backward(next(trainer.train.one_pass()))
         results.append((network.state_dict(), {name: value.grad for name, value in network.named_parameters()}))
     return results
+
+
+def stop_reading_a_stream(error, group):
+    def consume(blocks):
+        first = next(blocks)
+        if error:
+            raise error
+        return first
+
+    return group.consumed_on_leader((float(group.total(block)) for block in range(1, 5)), consume)
 
 
 def fail_on_one_worker(how, pid_folder, group):

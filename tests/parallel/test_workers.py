@@ -149,6 +149,12 @@ def test_one_failure_stops_all_workers_and_is_the_one_reported(tmp_path, how, ki
             os.kill(pid, 0)
 
 
+def test_a_leader_that_stops_reading_a_stream_leaves_nobody_waiting():
+    assert launch(partial(jobs.stop_reading_a_stream, None), 2, "cpu") == 2
+    with pytest.raises(OSError, match="disk is full"):
+        launch(partial(jobs.stop_reading_a_stream, OSError("the disk is full")), 2, "cpu")
+
+
 @needs_gpu
 @pytest.mark.parametrize("preset", ["auto", "paper"])
 def test_gpu_workers_give_the_one_worker_result(tmp_path, preset):

@@ -8,7 +8,7 @@ from scipy.stats import mannwhitneyu
 from gpn_dgl import Dirichlet
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
-from gpn_dgl.training.metrics import auroc, calibration_error, split_metrics
+from gpn_dgl.training.metrics import SplitMetrics, auroc, calibration_error
 
 
 @pytest.mark.parametrize(("positive", "expected"), [([0, 0, 1, 1], 1), ([0, 1, 0, 1], 0.75), ([1, 1, 0, 0], 0)])
@@ -36,7 +36,10 @@ def test_ece_puts_confidence_one_in_the_top_bin(confidence, correct, expected):
 def test_metrics_worked_by_hand_leave_out_the_unseen_class():
     targets = Targets.from_labels(np.array([0, 1, 0, 1, 7]), np.array([1, 1, 3, 3, 3]), 0)
     posterior = Dirichlet(torch.tensor([[9.0, 0], [0, 9], [16, 2], [12, 6], [1, 0]]))
-    assert split_metrics(posterior, targets, Role.TEST, None) == pytest.approx(
+    metrics = SplitMetrics(targets, Role.TEST, None)
+    for block in (slice(0, 1), slice(1, 3), slice(3, 5)):
+        metrics.add(block, posterior[block])
+    assert metrics.result() == pytest.approx(
         {
             "accuracy": 0.5,
             "ece": (0.15 + 0.65) / 2,

@@ -49,6 +49,12 @@ def test_a_resumed_run_is_bit_identical(interrupted, caplog, batch_size):
     assert (run / "log.jsonl").read_text() == (whole.path / "log.jsonl").read_text()
 
 
+def test_a_run_resumes_with_its_own_sizes_when_memory_is_no_longer_short(interrupted):
+    short = {"memory": 4e-4}
+    assert fit(arrays(), interrupted(**short)).predict().equals(fit(arrays(), **short).predict())
+    assert not fit(arrays()).predict().equals(fit(arrays(), **short).predict())
+
+
 def test_a_run_resumes_on_other_workers(interrupted):
     assert_same_result(fit(arrays(), interrupted(), workers=2), fit(arrays()))
 

@@ -1,0 +1,101 @@
+"""What a worker must hold in memory, in bytes, worked out from the sizes of the graph and the model."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from gpn_dgl.parallel.shards import Shards
+from gpn_dgl.settings import Settings
+
+_FLOAT, _SPARSE_ENTRY = 4, 8
+_BOOKKEEPING_PER_NODE = 32  # degrees, owners, positions and roles of the whole graph
+# How many arrays of one shape are alive at the peak, gradients and temporaries included:
+_COUNT_COPIES, _LOSS_COPIES, _MATRIX_COPIES, _TABLE_COPIES, _WEIGHT_COPIES = 3, 8, 3, 5, 7
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """For the largest shard. Mapped files do not count: the system pages them in and out."""
+
+    settings: Settings
+    nodes: int
+    edge_ends: int  # in both directions, with the self-loops
+    features: int
+    stored_per_row: float | None  # the mean number of non-zeros, if the scaled features are sparse
+    classes: int
+    workers: int
+    own_nodes: int
+    train: int = 0
+    valid: int = 0
+
+    POWER_MATRIX: ClassVar[str] = "the adjacency matrix"
+
+    @classmethod
+    def of(cls, shards: Shards, settings: Settings, classes: int, train: int = 0, valid: int = 0) -> "Footprint":
+        info, stored = shards.info, None
+        if info["sparse"] and settings.scaling != "standard":
+            stored = sum(len(shards.arrays[f"shard-{n}/values"]) for n in range(info["shards"])) / info["nodes"]
+        graph = info["nodes"], 2 * info["edges"] + info["nodes"], info["features"], stored
+        return cls(settings, *graph, classes, info["shards"], max(info["report"]["shard_nodes"]), train, valid)
+
+    @property
+    def block_row(self) -> float:
+        """For a node on its way through the network and back, in float32."""
+        return 3 * self._inputs(_FLOAT) + self._activations(_FLOAT) + _TABLE_COPIES * self._counts(1)
+
+    @property
+    def resident_row(self) -> float:
+        """For a node whose inputs stay on the device, for training and validation, with its activations."""
+        value = 2 if self.settings.precision == "bfloat16" and self.stored_per_row is None else _FLOAT
+        return 2 * self._inputs(value) + self._activations(value)
+
+    def prediction(self, block_rows: int) -> dict[str, float]:
+        parts = self._always(block_rows) | {"the nodes' own pseudo-counts": self._counts(self.own_nodes)}
+        if self.settings.operator == "power":
+            return parts | self._power()
+        return parts | {"PPR rows": _MATRIX_COPIES * _SPARSE_ENTRY * self.settings.top_k * min(block_rows, self.nodes)}
+
+    def training(self, block_rows: int, batch_size: int) -> dict[str, float]:
+        """With no row resident. A `batch_size` of 0 is the full batch."""
+        rows, checked = (min(nodes, batch_size or nodes) for nodes in (self.train, self.valid))
+        parts = self._always(block_rows) | {"the loss": _LOSS_COPIES * self._counts(rows) / self.workers}
+        if self.settings.operator == "power":
+            return parts | self._power() | {"the sources' pseudo-counts": _COUNT_COPIES * self._counts(self.own_nodes)}
+        entries = self.settings.top_k / self.workers
+        return parts | {
+            "the sources' pseudo-counts": _COUNT_COPIES
+            * self._counts(min(self.own_nodes, max(rows, checked) * entries)),
+            "partial sums": _COUNT_COPIES * self._counts(max(rows, checked)),
+            "PPR rows": _MATRIX_COPIES * _SPARSE_ENTRY * (rows + checked) * entries,
+        }
+
+    def pushing(self, device: str) -> float:
+        """A GPU holds the whole topology. On the host it is mapped, and only each edge's end degree is added."""
+        return 6 * self.edge_ends + 8 * self.nodes if device == "cuda" else 2 * self.edge_ends
+
+    @property
+    def bookkeeping(self) -> float:
+        """On the host, whatever the device."""
+        return _BOOKKEEPING_PER_NODE * self.nodes
+
+    def _always(self, block_rows: int) -> dict[str, float]:
+        widths = [self.features, *self.settings.hidden, self.settings.latent]
+        weights = sum(map(int.__mul__, widths, widths[1:])) + self.classes * self.settings.flow_layers * widths[-1]
+        return {
+            "the model and its optimiser": _WEIGHT_COPIES * _FLOAT * weights,
+            "a block of nodes": min(block_rows, self.own_nodes) * self.block_row,
+        }
+
+    def _power(self) -> dict[str, float]:
+        return {
+            self.POWER_MATRIX: _MATRIX_COPIES * _SPARSE_ENTRY * self.edge_ends / self.workers,
+            "partial sums": _COUNT_COPIES * self._counts(self.nodes),
+        }
+
+    def _counts(self, rows: float) -> float:
+        return rows * self.classes * _FLOAT
+
+    def _inputs(self, value: int) -> float:
+        return self.features * value if self.stored_per_row is None else self.stored_per_row * _SPARSE_ENTRY
+
+    def _activations(self, value: int) -> float:
+        return sum(self.settings.hidden) * value + 4 * self.settings.latent * _FLOAT + 2 * self._counts(1)

@@ -1,0 +1,66 @@
+"""Runs nodes through the network in blocks, so that memory does not grow with their number."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from gpn_dgl.model.encoder import Inputs, Noise
+from gpn_dgl.training.share import Share
+
+
+class Sources:
+    """Some of a worker's `nodes`, ascending. Blocks within the first `resident_rows` stay on the device."""
+
+    def __init__(self, share: Share, nodes: np.ndarray, dtype: torch.dtype, resident_rows: int) -> None:
+        self._share, self._dtype, self.network = share, dtype, share.model.network
+        self._rows = np.searchsorted(share.placement.nodes, nodes)
+        self.ids = torch.from_numpy(nodes).to(share.placement.device, torch.int32)
+        size = share.sizes.block_rows
+        self.blocks = [slice(first, min(first + size, len(nodes))) for first in range(0, max(1, len(nodes)), size)]
+        self.resident = [self._read(block) for block in self.blocks if block.stop <= resident_rows]
+
+    def counts(self, noise_key: int = 0) -> Tensor:
+        """β_ft of all the nodes."""
+        return _InBlocks.apply(self, noise_key, torch.is_grad_enabled(), *self.network.parameters())
+
+    def block_counts(self, number: int, noise_key: int) -> Tensor:
+        block = self.blocks[number]
+        inputs = self.resident[number] if number < len(self.resident) else self._read(block)
+        return self.network.feature_counts(inputs, Noise(self.ids[block], noise_key))
+
+    def _read(self, block: slice) -> Inputs:
+        every_node = len(self._rows) == len(self._share.placement.nodes)  # a slice then saves a copy
+        return self._share.inputs(block if every_node else self._rows[block], self._dtype)
+
+
+class _InBlocks(torch.autograd.Function):
+    """Each block has a backward pass of its own, so gradients add up alike whether it was kept or is recomputed."""
+
+    @staticmethod
+    def forward(context: Any, sources: Sources, noise_key: int, differentiated: bool, *_: Tensor) -> Tensor:
+        context.sources, context.noise_key, context.kept = sources, noise_key, {}
+        shares = sources.network.class_share
+        counts = shares.new_empty(len(sources.ids), len(shares))
+        for number, block in enumerate(sources.blocks):
+            with torch.set_grad_enabled(differentiated and number < len(sources.resident)):
+                part = sources.block_counts(number, noise_key)
+            counts[block] = part
+            if part.requires_grad:
+                context.kept[number] = part
+        return counts
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        sources = context.sources
+        totals: list[Tensor] = []
+        for number, block in reversed(list(enumerate(sources.blocks))):
+            with torch.enable_grad():
+                kept = context.kept.pop(number, None)
+                part = sources.block_counts(number, context.noise_key) if kept is None else kept
+            grads = torch.autograd.grad(part, list(sources.network.parameters()), grad[block])
+            totals = list(map(torch.add, totals, grads) if totals else grads)
+        return None, None, None, *totals
