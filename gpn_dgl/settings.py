@@ -1,13 +1,12 @@
 """Every setting with its default, range and help text, and the presets."""
 
-import math
-import numbers
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import Field, asdict, dataclass, field, fields
 from typing import Any
 
 from gpn_dgl.errors import GpnError, suggestion
+from gpn_dgl.rules import ABOVE_ZERO, NOT_NEGATIVE, WIDTHS, Rule, between, number, one_of
 
 LARGE_TRAINING_SET = 10_000
 MAX_WORKERS = 4096
@@ -30,55 +29,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class Rule:
-    """`parse` turns a value, or the text that a user typed for it, into the setting's type."""
-
-    expected: str
-    parse: Callable[[Any], Any]
-    allows: Callable[[Any], bool]
-    metavar: str
-
-
-def _real(value: Any) -> float:
-    if isinstance(value, bool) or not math.isfinite(float(value)):
-        raise ValueError
-    return float(value)
-
-
-def _whole(value: Any) -> int:
-    if not _real(value).is_integer():
-        raise ValueError
-    return int(float(value))
-
-
-def _widths(value: Any) -> tuple[int, ...]:
-    if isinstance(value, str):
-        value = [] if value.strip().lower() == "none" else re.split(r"[,\s]+", value.strip())
-    return tuple(map(_whole, [value] if isinstance(value, numbers.Real) else value))
-
-
-def _between(low: int, high: int = 2**32 - 1) -> Rule:
-    return Rule(f"a whole number from {low} to {high:,}", _whole, lambda value: low <= value <= high, "N")
-
-
-def _number(expected: str, allows: Callable[[float], bool]) -> Rule:
-    return Rule(f"a number {expected}", _real, allows, "X")
-
-
-def _one_of(*names: str) -> Rule:
-    return Rule(
-        f"one of {', '.join(names)}",
-        lambda value: str(value).strip().lower().replace("_", "-"),
-        names.__contains__,
-        "|".join(names),
-    )
-
-
-_NOT_NEGATIVE = _number("of at least 0", lambda value: value >= 0)
-_WIDTHS = Rule("a list of positive widths, such as 256,256", _widths, lambda widths: min(widths, default=1) > 0, "N,N")
-
-
 def _setting(default: Any, rule: Rule, group: str, text: str) -> Any:
     return field(default=default, metadata={"rule": rule, "group": group, "help": text})
 
@@ -91,54 +41,52 @@ class Settings:
     (256, 256)
     """
 
-    preset: str = _setting("auto", _one_of(*PRESETS), "run", "auto takes the arxiv sizes from 10,000 training nodes on")
-    seed: int = _setting(0, _between(0), "run", "seeds the weights, the dropout masks and the batches")
-    split_seed: int = _setting(0, _between(0), "run", "seeds the split that is drawn when the data has none")
-    workers: int = _setting(0, _between(0, MAX_WORKERS), "run", "processes; 0 is one for each visible GPU, else one")
-    device: str = _setting("auto", _one_of("auto", "cpu", "cuda"), "run", "auto is cuda where a GPU is visible")
-    memory: float = _setting(
-        0.0, _NOT_NEGATIVE, "run", "GiB that each worker may fill on its device; 0 is what is free"
-    )
+    preset: str = _setting("auto", one_of(*PRESETS), "run", "auto takes the arxiv sizes from 10,000 training nodes on")
+    seed: int = _setting(0, between(0), "run", "seeds the weights, the dropout masks and the batches")
+    split_seed: int = _setting(0, between(0), "run", "seeds the split that is drawn when the data has none")
+    workers: int = _setting(0, between(0, MAX_WORKERS), "run", "processes; 0 is one for each visible GPU, else one")
+    device: str = _setting("auto", one_of("auto", "cpu", "cuda"), "run", "auto is cuda where a GPU is visible")
+    memory: float = _setting(0.0, NOT_NEGATIVE, "run", "GiB that each worker may fill on its device; 0 is what is free")
     precision: str = _setting(
         "auto",
-        _one_of("auto", "float32", "bfloat16"),
+        one_of("auto", "float32", "bfloat16"),
         "run",
         "of the encoder in training; auto is bfloat16 from 10,000 training nodes on, where the hardware has it",
     )
 
-    epochs: int = _setting(1000, _between(1), "training", "the most epochs after warm-up")
-    patience: int = _setting(50, _between(1), "training", "stop after this many epochs without a better validation NLL")
-    warmup_steps: int = _setting(5, _between(0), "training", "first steps, which train only the flows")
-    batch_size: int = _setting(0, _between(0), "training", "training nodes a step, over all workers; 0 is all that fit")
-    learning_rate: float = _setting(0.01, _number("above 0", lambda value: value > 0), "training", "Adam's step size")
-    weight_decay: float = _setting(1e-3, _NOT_NEGATIVE, "training", "coupled decay on the encoder")
-    entropy_weight: float = _setting(1e-4, _NOT_NEGATIVE, "training", "weight of the Dirichlet entropy in the loss")
+    epochs: int = _setting(1000, between(1), "training", "the most epochs after warm-up")
+    patience: int = _setting(50, between(1), "training", "stop after this many epochs without a better validation NLL")
+    warmup_steps: int = _setting(5, between(0), "training", "first steps, which train only the flows")
+    batch_size: int = _setting(0, between(0), "training", "training nodes a step, over all workers; 0 is all that fit")
+    learning_rate: float = _setting(0.01, ABOVE_ZERO, "training", "Adam's step size")
+    weight_decay: float = _setting(1e-3, NOT_NEGATIVE, "training", "coupled decay on the encoder")
+    entropy_weight: float = _setting(1e-4, NOT_NEGATIVE, "training", "weight of the Dirichlet entropy in the loss")
 
     scaling: str = _setting(
         "auto",
-        _one_of("auto", "row", "binary-row", "standard", "none"),
+        one_of("auto", "row", "binary-row", "standard", "none"),
         "model",
         "of the features; auto is row for word counts and the like, else standard",
     )
-    hidden: tuple[int, ...] = _setting((64,), _WIDTHS, "model", "widths of the encoder's hidden layers, or none")
+    hidden: tuple[int, ...] = _setting((64,), WIDTHS, "model", "widths of the encoder's hidden layers, or none")
     dropout: float = _setting(
-        0.5, _number("from 0 to below 1", lambda value: 0 <= value < 1), "model", "after each hidden layer"
+        0.5, number("from 0 to below 1", lambda value: 0 <= value < 1), "model", "after each hidden layer"
     )
-    latent: int = _setting(16, _between(1, 4096), "model", "width of the latent space")
-    flow_layers: int = _setting(10, _between(1, 256), "model", "radial layers for each class")
+    latent: int = _setting(16, between(1, 4096), "model", "width of the latent space")
+    flow_layers: int = _setting(10, between(1, 256), "model", "radial layers for each class")
     budget: str = _setting(
-        "latent", _one_of("latent", "per-class"), "model", "(4 pi)^(latent/2), or that times the number of classes"
+        "latent", one_of("latent", "per-class"), "model", "(4 pi)^(latent/2), or that times the number of classes"
     )
 
-    operator: str = _setting("push", _one_of("push", "power"), "diffusion", "how personalized PageRank is computed")
+    operator: str = _setting("push", one_of("push", "power"), "diffusion", "how personalized PageRank is computed")
     teleport: float = _setting(
-        0.1, _number("from 0.001 to 1", lambda value: 1e-3 <= value <= 1), "diffusion", "teleport probability"
+        0.1, number("from 0.001 to 1", lambda value: 1e-3 <= value <= 1), "diffusion", "teleport probability"
     )
     epsilon: float = _setting(
-        1e-4, _number("from 1e-9 to 1", lambda value: 1e-9 <= value <= 1), "diffusion", "push: tolerance per edge"
+        1e-4, number("from 1e-9 to 1", lambda value: 1e-9 <= value <= 1), "diffusion", "push: tolerance per edge"
     )
-    top_k: int = _setting(32, _between(1, 4096), "diffusion", "push: entries kept in each row")
-    power_steps: int = _setting(10, _between(0), "diffusion", "power: iterations")
+    top_k: int = _setting(32, between(1, 4096), "diffusion", "push: entries kept in each row")
+    power_steps: int = _setting(10, between(0), "diffusion", "power: iterations")
 
     def __init__(self, /, **choices: Any) -> None:
         choices = checked(choices)
@@ -175,10 +123,7 @@ def checked(choices: Mapping[Any, Any]) -> dict[str, Any]:
             raise GpnError(f"the setting {name!r} is given twice")
         rule = FIELDS[name].metadata["rule"]
         try:
-            result[name] = rule.parse(given)
-            allowed = rule.allows(result[name])
-        except (TypeError, ValueError, OverflowError):
-            allowed = False
-        if not allowed:
-            raise GpnError(f"{name} must be {rule.expected}, not {given!r}")
+            result[name] = rule.apply(given)
+        except ValueError:
+            raise GpnError(f"{name} must be {rule.expected}, not {given!r}") from None
     return result

@@ -43,6 +43,13 @@ def _prepare(options: Namespace) -> Summary:
     return lambda: prepare_summary(manifest, options.out)
 
 
+def _bench(options: Namespace) -> Summary:
+    from gpn_dgl.cli.bench import bench
+
+    report = bench(options, _settings(options))
+    return lambda: report
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages: a tenth off a large CPU step
@@ -50,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gpn_dgl").setLevel(logging.INFO if speaks else logging.WARNING)
     try:
-        summary = {"train": _train, "predict": _predict, "prepare": _prepare}[options.command](options)
+        summary = {"train": _train, "predict": _predict, "prepare": _prepare, "bench": _bench}[options.command](options)
         if speaks:
             print(summary())
     except KeyboardInterrupt:

@@ -3,10 +3,13 @@
 import argparse
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 from gpn_dgl import __version__
+from gpn_dgl.cli.bench_flags import GENERATED, add_benchmarks
+from gpn_dgl.cli.flags import add_command, add_settings
 from gpn_dgl.errors import suggestion
 from gpn_dgl.settings import FIELDS, PLACEMENT
 
@@ -21,22 +24,6 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"gpn-dgl: error: {message}\nSee `{self.prog} --help`.\n")
 
 
-def _add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
-    """A setting that is not typed stays out of the result, so that a preset or a config file can fill it."""
-    groups = {
-        title: parser.add_argument_group(title) for title in dict.fromkeys(FIELDS[n].metadata["group"] for n in names)
-    }
-    for name in names:
-        default, about = FIELDS[name].default, FIELDS[name].metadata
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        groups[about["group"]].add_argument(
-            f"--{name.replace('_', '-')}",
-            default=argparse.SUPPRESS,
-            metavar=about["rule"].metavar,
-            help=f"{about['help']} (default: {shown})",
-        )
-
-
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         prog="gpn-dgl",
@@ -46,13 +33,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"gpn-dgl {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, usage: str, summary: str, details: str) -> argparse.ArgumentParser:
-        subparser = commands.add_parser(
-            name, usage=f"%(prog)s {usage} [options]", help=summary, description=details, allow_abbrev=False
-        )
-        subparser.add_argument("--quiet", action="store_true", help="print only warnings and errors")
-        return subparser
-
+    command = partial(add_command, commands)
     train = command(
         "train",
         "DATA --out RUN",
@@ -66,7 +47,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     train.add_argument("--config", metavar="FILE", type=Path, help="YAML settings, such as a run's config.yaml")
     train.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
-    _add_settings(train, list(FIELDS))
+    add_settings(train, list(FIELDS))
 
     predict = command(
         "predict",
@@ -77,7 +58,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     predict.add_argument("run", metavar="RUN", type=Path, help="a folder that train wrote")
     predict.add_argument("data", metavar="DATA", nargs="?", help=f"{_DATA} (default: the training graph)")
     predict.add_argument("--out", metavar="FILE", type=Path, required=True, help="a .parquet or .csv file")
-    _add_settings(predict, PLACEMENT)
+    add_settings(predict, PLACEMENT)
 
     prepare = command(
         "prepare",
@@ -89,12 +70,16 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     prepare.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
     prepare.add_argument("--shards", metavar="N", type=int, required=True, help="one for each worker that will use it")
 
+    add_benchmarks(commands)
+
     options, unknown = parser.parse_known_args(arguments)
-    chosen = commands.choices[options.command]
-    if options.command == "predict" and options.data is None and len(unknown) == 1 and unknown[0][:1] != "-":
+    chosen = options.parser
+    if options.data is None and len(unknown) == 1 and unknown[0][:1] != "-":
         options.data = unknown.pop()  # argparse misses an optional positional that follows a flag
     if unknown:
         word = unknown[0].split("=")[0]
         flags = re.findall(r"--([a-z-]+)", chosen.format_help())
         chosen.error(f"unknown argument {word}{suggestion(word.lstrip('-'), flags, prefix='--')}")
+    if options.command == "bench" and options.data is None:
+        options.data = GENERATED[0]
     return options

@@ -24,20 +24,26 @@ from gpn_dgl.parallel.group import Group, Result
 _POLL_S = 0.02
 
 
-def launch(job: Callable[[Group], Result], workers: int, device_type: str) -> Result:
-    """The leader's result. If a worker fails, all are stopped and the first failure is raised here."""
+def launch(
+    job: Callable[[Group], Result], workers: int, device_type: str, threads: int = 0, quiet: bool = False
+) -> Result:
+    """The leader's result. If a worker fails, all are stopped and the first failure is raised here.
+
+    Without a number of `threads` for each, the workers divide this process's.
+    """
+    log_level = logging.ERROR if quiet else logging.getLogger("gpn_dgl").getEffectiveLevel()
     environment = {
         **os.environ,
         "WORLD_SIZE": str(workers),
         "LOCAL_WORLD_SIZE": str(workers),
-        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // workers)),
+        "OMP_NUM_THREADS": str(threads or max(1, torch.get_num_threads() // workers)),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",  # listen to this host only
     }
     environment["MKL_NUM_THREADS"] = environment["OMP_NUM_THREADS"]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpn-dgl-")))
-        (folder / "job").write_bytes(pickle.dumps((job, device_type, logging.getLogger("gpn_dgl").getEffectiveLevel())))
+        (folder / "job").write_bytes(pickle.dumps((job, device_type, log_level)))
         processes = []
         for rank in range(workers):
             process = subprocess.Popen(

@@ -28,12 +28,14 @@ def partition(graph: Graph, shards: int) -> np.ndarray:
     owner = np.zeros(topology.nodes, np.int16)
     if shards > 1 and topology.edges and topology.nodes >= 2 * shards:  # METIS dies on one part
         owner[:] = (
-            _metis(graph, shards) if topology.edges <= METIS_MOST_EDGES else streaming_partition(topology, shards)
+            metis_partition(graph, shards)
+            if topology.edges <= METIS_MOST_EDGES
+            else streaming_partition(topology, shards)
         )
     return _evened_out(owner, shards)
 
 
-def _metis(graph: Graph, shards: int) -> np.ndarray:
+def metis_partition(graph: Graph, shards: int) -> np.ndarray:
     """Balances nodes, which set the work of the encoder and the flows, and edges, which set that of diffusion."""
     import dgl
 

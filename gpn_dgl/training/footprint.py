@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from gpn_dgl.data.split import Role
+from gpn_dgl.data.targets import Targets
 from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.settings import Settings
 
-_FLOAT, _SPARSE_ENTRY = 4, 8
+FLOAT, SPARSE_ENTRY = 4, 8
 _BOOKKEEPING_PER_NODE = 32  # degrees, owners, positions and roles of the whole graph
 # How many arrays of one shape are alive at the peak, gradients and temporaries included:
 _COUNT_COPIES, _LOSS_COPIES, _MATRIX_COPIES, _TABLE_COPIES, _WEIGHT_COPIES = 3, 8, 3, 5, 7
@@ -18,7 +20,7 @@ class Footprint:
 
     settings: Settings
     nodes: int
-    edge_ends: int  # in both directions, with the self-loops
+    edges: int
     features: int
     stored_per_row: float | None  # the mean number of non-zeros, if the scaled features are sparse
     classes: int
@@ -34,25 +36,35 @@ class Footprint:
         info, stored = shards.info, None
         if info["sparse"] and settings.scaling != "standard":
             stored = sum(len(shards.arrays[f"shard-{n}/values"]) for n in range(info["shards"])) / info["nodes"]
-        graph = info["nodes"], 2 * info["edges"] + info["nodes"], info["features"], stored
+        graph = info["nodes"], info["edges"], info["features"], stored
         return cls(settings, *graph, classes, info["shards"], max(info["report"]["shard_nodes"]), train, valid)
+
+    @classmethod
+    def for_training(cls, shards: Shards, settings: Settings, targets: Targets) -> "Footprint":
+        train, valid = (len(targets.seen(role)) for role in (Role.TRAIN, Role.VALID))
+        return cls.of(shards, settings, len(targets.classes), train, valid)
+
+    @property
+    def edge_ends(self) -> int:
+        """In both directions, with the self-loops."""
+        return 2 * self.edges + self.nodes
 
     @property
     def block_row(self) -> float:
         """For a node on its way through the network and back, in float32."""
-        return 3 * self._inputs(_FLOAT) + self._activations(_FLOAT) + _TABLE_COPIES * self._counts(1)
+        return 3 * self.input_bytes(FLOAT) + self._activations(FLOAT) + _TABLE_COPIES * self._counts(1)
 
     @property
     def resident_row(self) -> float:
         """For a node whose inputs stay on the device, for training and validation, with its activations."""
-        value = 2 if self.settings.precision == "bfloat16" and self.stored_per_row is None else _FLOAT
-        return 2 * self._inputs(value) + self._activations(value)
+        value = 2 if self.settings.precision == "bfloat16" and self.stored_per_row is None else FLOAT
+        return 2 * self.input_bytes(value) + self._activations(value)
 
     def prediction(self, block_rows: int) -> dict[str, float]:
         parts = self._always(block_rows) | {"the nodes' own pseudo-counts": self._counts(self.own_nodes)}
         if self.settings.operator == "power":
             return parts | self._power()
-        return parts | {"PPR rows": _MATRIX_COPIES * _SPARSE_ENTRY * self.settings.top_k * min(block_rows, self.nodes)}
+        return parts | {"PPR rows": _MATRIX_COPIES * SPARSE_ENTRY * self.settings.top_k * min(block_rows, self.nodes)}
 
     def training(self, block_rows: int, batch_size: int) -> dict[str, float]:
         """With no row resident. A `batch_size` of 0 is the full batch."""
@@ -65,7 +77,7 @@ class Footprint:
             "the sources' pseudo-counts": _COUNT_COPIES
             * self._counts(min(self.own_nodes, max(rows, checked) * entries)),
             "partial sums": _COUNT_COPIES * self._counts(max(rows, checked)),
-            "PPR rows": _MATRIX_COPIES * _SPARSE_ENTRY * (rows + checked) * entries,
+            "PPR rows": _MATRIX_COPIES * SPARSE_ENTRY * (rows + checked) * entries,
         }
 
     def pushing(self, device: str) -> float:
@@ -81,21 +93,21 @@ class Footprint:
         widths = [self.features, *self.settings.hidden, self.settings.latent]
         weights = sum(map(int.__mul__, widths, widths[1:])) + self.classes * self.settings.flow_layers * widths[-1]
         return {
-            "the model and its optimiser": _WEIGHT_COPIES * _FLOAT * weights,
+            "the model and its optimiser": _WEIGHT_COPIES * FLOAT * weights,
             "a block of nodes": min(block_rows, self.own_nodes) * self.block_row,
         }
 
     def _power(self) -> dict[str, float]:
         return {
-            self.POWER_MATRIX: _MATRIX_COPIES * _SPARSE_ENTRY * self.edge_ends / self.workers,
+            self.POWER_MATRIX: _MATRIX_COPIES * SPARSE_ENTRY * self.edge_ends / self.workers,
             "partial sums": _COUNT_COPIES * self._counts(self.nodes),
         }
 
     def _counts(self, rows: float) -> float:
-        return rows * self.classes * _FLOAT
+        return rows * self.classes * FLOAT
 
-    def _inputs(self, value: int) -> float:
-        return self.features * value if self.stored_per_row is None else self.stored_per_row * _SPARSE_ENTRY
+    def input_bytes(self, value: int) -> float:
+        return self.features * value if self.stored_per_row is None else self.stored_per_row * SPARSE_ENTRY
 
     def _activations(self, value: int) -> float:
-        return sum(self.settings.hidden) * value + 4 * self.settings.latent * _FLOAT + 2 * self._counts(1)
+        return sum(self.settings.hidden) * value + 4 * self.settings.latent * FLOAT + 2 * self._counts(1)

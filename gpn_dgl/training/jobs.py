@@ -71,20 +71,22 @@ class TrainJob:
         return {name: self.shards.info[name] for name in ("fingerprint", "nodes", "edges", "features")}
 
     def __call__(self, group: Group) -> None:
-        share = Share.of(self.shards, self.untrained(group), self.sizes, self.run.ppr, group)
+        share = self.share(group)
         if group.is_leader and share.ppr.folder:
             self.run.keep_ppr(share.ppr.folder)
         step_s, progress = self._train(Trainer(share, self.targets), group)
         group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, step_s, progress))
 
-    def untrained(self, group: Group) -> Trained:
+    def share(self, group: Group) -> Share:
+        """With an untrained model."""
         own_roles = self.targets.roles[self.shards.owner == group.rank]
         features = self.shards.features(group.rank)
         scaling = FeatureScaling.fit(
             self.settings.scaling, features, np.flatnonzero(own_roles == Role.TRAIN), group.total
         )
         network = seeded_network(features.shape[1], self.targets.class_counts, self.settings)
-        return Trained(network, scaling, self.targets.classes, self.settings)
+        model = Trained(network, scaling, self.targets.classes, self.settings)
+        return Share.of(self.shards, model, self.sizes, self.run.ppr, group)
 
     def _train(self, trainer: Trainer, group: Group) -> tuple[float, Progress]:
         """Trains until the end, and leaves the best weights in the network. Returns the median step time too."""

@@ -48,8 +48,7 @@ def planned_job(
     )
     if not len(targets.seen(Role.VALID)):
         log.warning(f"No validation nodes: training cannot stop early, and keeps the last of {settings.epochs} epochs")
-    counts = len(targets.classes), len(targets.seen(Role.TRAIN)), len(targets.seen(Role.VALID))
-    footprint = Footprint.of(shards, settings, *counts)
+    footprint = Footprint.for_training(shards, settings, targets)
     resumed = None if overwrite else run.sizes_to_resume()
     sizes = training_sizes(footprint, _room(footprint, team, settings.memory), settings.device, resumed)
     if sizes.batch_size != settings.batch_size:

@@ -17,7 +17,7 @@ from tests.support import arrays, assert_same_result, fit, graph_of, probabiliti
 PAPERS_100M = Footprint(
     Settings(preset="arxiv", precision="bfloat16"),
     nodes=111_059_956,
-    edge_ends=3_342_431_700,
+    edges=1_615_685_872,
     features=128,
     stored_per_row=None,
     classes=172,

@@ -1,0 +1,1 @@
+"""Benchmarks: each stage beside its peers and its floor, and scaling over workers."""

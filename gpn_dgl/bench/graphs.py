@@ -1,0 +1,75 @@
+"""Generated graphs with the sizes, degree skew and homophily of OGB's, and parts of a user's graph."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpn_dgl.data.graph import Graph
+from gpn_dgl.data.topology import Topology
+from gpn_dgl.errors import GpnError
+from gpn_dgl.files import atomic
+from gpn_dgl.memory import require_host_memory
+
+
+class Shape(NamedTuple):
+    nodes: int
+    edges: int
+    features: int
+    classes: int
+    train_share: float
+    valid_share: float
+
+
+SHAPES = {
+    "arxiv-like": Shape(169_343, 1_166_243, 128, 40, 0.537, 0.176),
+    "products-like": Shape(2_449_029, 61_859_140, 100, 47, 0.08, 0.016),
+}
+_FEWEST_NODES = 100
+_COMMUNITY = 200  # nodes in a tightly knit group of one class
+_EDGE_KINDS = (0.40, 0.23, 0.37)  # within the community, within the class, anywhere
+_POPULARITY_DECAY = 0.72
+_BYTES_PER_EDGE, _BYTES_PER_FEATURE = 100, 12
+
+
+def write_generated(name: str, scale: float, seed: int, path: Path) -> None:
+    """Features are Gaussian around a class centre, so accuracy on these graphs compares with no published figure."""
+    shape, rng = SHAPES[name], np.random.default_rng(seed)
+    nodes, edges = int(shape.nodes * scale), int(shape.edges * scale)
+    if nodes < _FEWEST_NODES:
+        raise GpnError(f"{name} at scale {scale:g} has {nodes} nodes; the least is {_FEWEST_NODES}")
+    needed = _BYTES_PER_EDGE * edges + _BYTES_PER_FEATURE * nodes * shape.features
+    require_host_memory(needed, f"generating {name} at scale {scale:g}", "choose a smaller scale")
+
+    class_sizes = 1 / np.arange(2, shape.classes + 2)
+    sorted_labels = np.sort(rng.choice(shape.classes, nodes, p=class_sizes / class_sizes.sum()))
+    ends = _edges(sorted_labels, edges, rng)
+    new_id = rng.permutation(nodes)  # ids carry no locality, as in OGB
+    labels = sorted_labels[np.argsort(new_id)]
+    cuts = [int(shape.train_share * nodes), int((shape.train_share + shape.valid_share) * nodes)]
+    train, valid, test = map(np.sort, np.split(rng.permutation(nodes), cuts))
+    centres = 0.2 * rng.standard_normal((shape.classes, shape.features), np.float32)
+    features = 0.12 * (centres[labels] + rng.standard_normal((nodes, shape.features), np.float32))
+    with atomic(path) as partial, partial.open("wb") as file:
+        np.savez(file, edge_index=new_id[ends], x=features, y=labels, train_idx=train, valid_idx=valid, test_idx=test)
+
+
+def _edges(sorted_labels: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Every node links out at least once. An edge's other end is drawn by popularity from a range of nodes."""
+    nodes = len(sorted_labels)
+    popularity = np.append(0, np.cumsum(rng.permutation(np.arange(1.0, nodes + 1) ** -_POPULARITY_DECAY)))
+    source = rng.permutation(np.concatenate([np.arange(nodes), rng.integers(nodes, size=count - nodes)]))
+    kind = rng.choice(len(_EDGE_KINDS), count, p=_EDGE_KINDS)
+    first, end = (np.searchsorted(sorted_labels, sorted_labels, side)[source] for side in ("left", "right"))
+    community = first + (source - first) // _COMMUNITY * _COMMUNITY
+    low = np.choose(kind, [community, first, 0])
+    high = np.choose(kind, [np.minimum(community + _COMMUNITY, end), end, nodes])
+    target = np.searchsorted(popularity, rng.uniform(popularity[low], popularity[high]), side="right") - 1
+    return np.stack([source, np.minimum(target, nodes - 1)])
+
+
+def subgraph(graph: Graph, nodes: np.ndarray) -> Graph:
+    """These nodes, and the edges among them."""
+    topology = Topology.from_edges(np.stack(graph.topology.adjacency()[nodes][:, nodes].nonzero()), len(nodes))
+    roles = None if graph.roles is None else graph.roles[nodes]
+    return Graph(topology, graph.features[nodes], graph.labels[nodes], roles)

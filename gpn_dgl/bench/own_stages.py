@@ -1,0 +1,89 @@
+"""This product's stages. Each function runs in a process of its own, so that the peak memory is that stage's."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from gpn_dgl.bench.floors import Floors
+from gpn_dgl.bench.measure import OURS, Measurement, clocked, peak_gib, repeated
+from gpn_dgl.bench.workspace import Workspace
+from gpn_dgl.files import remove
+from gpn_dgl.kernels.push import ForwardPush
+from gpn_dgl.parallel.group import Group
+from gpn_dgl.parallel.operators import pushed_blocks
+from gpn_dgl.parallel.shards import read_graph, write_shards
+from gpn_dgl.training.predict import scored_blocks
+from gpn_dgl.training.recording import recording
+from gpn_dgl.training.trainer import Trainer
+
+_SAMPLED_ROWS = 256
+_WHOLE_ROW = 4096
+
+
+def sampled_rows(nodes: int) -> np.ndarray:
+    """The rows on which push's errors are compared."""
+    return np.unique(np.linspace(0, nodes - 1, _SAMPLED_ROWS).astype(np.int64))
+
+
+def push_errors(whole_mass: np.ndarray, kept_mass: np.ndarray) -> dict[str, float]:
+    """Push never overestimates an entry, and a true row sums to 1, so a row's L1 error is the mass that it lacks."""
+    return {"row_error": float(1 - whole_mass.mean()), "top_k_error": float(1 - kept_mass.mean())}
+
+
+def load(space: Workspace, data: str, floors: Floors, _: Group) -> list[Measurement]:
+    seconds = repeated(lambda: clocked(lambda: read_graph(data)), space.request.runs)
+    return [Measurement("load", OURS, seconds, None, peak_gib(), floors.load())]
+
+
+def shard(space: Workspace, data: str, floors: Floors, _: Group, shards: int) -> list[Measurement]:
+    graph, folder, report = read_graph(data), space.folder / "timed-shards", {}
+
+    def once() -> float:
+        seconds = clocked(lambda: report.update(write_shards(graph, shards, folder).info["report"]))
+        remove(folder)
+        return seconds
+
+    seconds = repeated(once, space.request.runs)
+    details = {"shards": shards, "cut_share": report["cut_share"]}
+    return [Measurement("shard", OURS, seconds, None, peak_gib(), floors.shard(), details)]
+
+
+def push(space: Workspace, data: str, floors: Floors, group: Group) -> list[Measurement]:
+    topology, settings = read_graph(data).topology, floors.sizes.settings
+    seconds = repeated(lambda: sum(took for _, took in pushed_blocks(topology, settings, group)), space.request.runs)
+    peak = peak_gib(group.device)
+    sample = sampled_rows(topology.nodes)
+    rows = ForwardPush(topology, settings.teleport, settings.epsilon, settings.top_k, group.device)(sample)
+    whole = ForwardPush(topology, settings.teleport, settings.epsilon, _WHOLE_ROW, torch.device("cpu"))(sample)
+    floor = floors.push(np.count_nonzero(whole.weights) / len(sample))
+    errors = push_errors(1 - rows.unsettled, rows.weights.sum(1))
+    return [Measurement("push", OURS, seconds, "float32", peak, floor, errors)]
+
+
+def predict(space: Workspace, data: str, floors: Floors, group: Group) -> list[Measurement]:
+    share = space.job(data, floors.sizes.settings.to_dict(), group).share(group)
+    seconds = repeated(lambda: sum(block.seconds for block in scored_blocks(share)), space.request.runs)
+    return [Measurement("predict", OURS, seconds, "float32", peak_gib(group.device), floors.predict())]
+
+
+def train(space: Workspace, data: str, floors: Floors, group: Group, precision: str) -> list[Measurement]:
+    """An epoch here always writes a checkpoint, which `train` does at most every ten seconds."""
+    job = space.job(data, floors.sizes.settings.to_dict() | {"precision": precision}, group)
+    trainer = Trainer(job.share(group), job.targets)
+    trainer.warm_up()
+    with recording(job.run, trainer.state, job.settings.epochs, show_progress=False) as record:
+
+        def epoch() -> None:
+            record(trainer.epoch(), False)
+            trainer.state.write(job.run.checkpoint)
+
+        epochs = repeated(lambda: clocked(epoch, group.device), space.request.runs)
+    batches, peak = trainer.train.count, peak_gib(group.device)
+    sources = len(next(trainer.train.one_pass()).sources.ids)
+    details: dict[str, Any] = {"batches": batches, "sources": sources, "streamed": sources > job.sizes.resident_rows}
+    floor = floors.step(sources, len(trainer.train.nodes) // batches, precision)
+    return [
+        Measurement("step", OURS, trainer.step_seconds[-len(epochs) * batches :], precision, peak, floor, details),
+        Measurement("epoch", OURS, epochs, precision, peak, batches * floor),
+    ]

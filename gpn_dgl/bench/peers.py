@@ -1,0 +1,122 @@
+"""The programs that ours is compared with. Each function runs in a process of its own."""
+
+import statistics
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import psutil
+import scipy.sparse as sp
+import torch
+
+from gpn_dgl.bench import plain
+from gpn_dgl.bench.measure import Measurement, clocked, peak_gib, repeated
+from gpn_dgl.bench.own_stages import push_errors, sampled_rows
+from gpn_dgl.bench.workspace import Workspace
+from gpn_dgl.data.features import dense
+from gpn_dgl.data.split import Role
+from gpn_dgl.data.targets import Targets
+from gpn_dgl.errors import GpnError
+from gpn_dgl.kernels.backend import match_torch_threads
+from gpn_dgl.memory import require_host_memory
+from gpn_dgl.parallel.group import Group
+from gpn_dgl.parallel.partition import metis_partition, partition_report
+from gpn_dgl.parallel.shards import read_graph
+from gpn_dgl.training.footprint import Footprint
+
+# Measured, so that a peer is skipped rather than killed along with whatever else runs on the host.
+_PLAIN_BYTES_PER_FLOW_VALUE = {"compiled": 6, "eager": 10}
+_METIS_BYTES_PER_EDGE_END = 110
+_PYG_BYTES_PER_ROW_TIMES_EPSILON = 0.6
+
+
+def write_plain_file(data: str, sizes: Footprint, file: Path) -> None:
+    """The graph as the baseline reads it, with dense features."""
+    require_host_memory(4 * sizes.nodes * sizes.features, "it", "try a smaller graph")
+    graph = read_graph(data)
+    targets = Targets.from_labels(graph.labels, graph.roles, sizes.settings.split_seed)
+    edges, train = np.stack(sp.triu(graph.topology.adjacency(), 1).nonzero()), targets.seen(Role.TRAIN)
+    np.savez(file, edges=edges, x=dense(graph.features), train=train, y=targets.index[train].astype(np.int64))
+
+
+def require_room_for_plain(sizes: Footprint, mode: str, device: str) -> None:
+    flow_values = sizes.nodes * sizes.classes * sizes.settings.latent * sizes.settings.flow_layers
+    if device == "cpu":
+        require_host_memory(_PLAIN_BYTES_PER_FLOW_VALUE[mode] * flow_values, "it", "try a smaller graph")
+
+
+def plain_gpn(
+    space: Workspace, file: Path, sizes: Footprint, mode: str, epochs: int, group: Group
+) -> list[Measurement]:
+    """Its whole command is what it took to start, load and compile, and as many epochs as ours trains."""
+    settings, device, runs, name = sizes.settings, group.device, space.request.runs, f"plain GPN, {mode}"
+    starting = time.time() - psutil.Process().create_time()
+    warnings.simplefilter("ignore")
+    torch.set_float32_matmul_precision("high")
+    loaded = {}
+
+    def load() -> None:
+        with np.load(file) as arrays:
+            loaded.update({key: torch.as_tensor(arrays[key], device=device) for key in ("x", "y", "train")})
+            loaded["adjacency"] = plain.normalised_adjacency(arrays["edges"], sizes.nodes, device)
+
+    loads = repeated(lambda: clocked(load, device), runs)
+    loading = Measurement("load", "plain GPN", loads, None, peak_gib(device))
+    model = plain.FeatureCounts(sizes.features, loaded["y"].bincount() / len(loaded["y"]), settings).to(device)
+    optimiser = torch.optim.Adam(model.parameters(), lr=settings.learning_rate, fused=True)
+    counts, loss = (torch.compile(part, disable=mode == "eager") for part in (model.forward, plain.bayesian_loss))
+
+    def alpha() -> torch.Tensor:
+        return 1 + plain.diffuse(loaded["adjacency"], counts(loaded["x"]), settings.teleport)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        loss(alpha()[loaded["train"]], loaded["y"], settings.entropy_weight).backward()
+        optimiser.step()
+
+    first_step, steps = clocked(step, device), repeated(lambda: clocked(step, device), runs)
+    model.eval()
+    predict = torch.no_grad()(alpha)
+    first_prediction, predictions = clocked(predict, device), repeated(lambda: clocked(predict, device), runs)
+    epoch = statistics.median(steps) + statistics.median(predictions)
+    whole = starting + statistics.median(loads) + first_step + first_prediction + (epochs - 1) * epoch
+    precision, peak = "tf32" if device.type == "cuda" else "float32", peak_gib(device)
+    return [
+        loading,
+        Measurement("step", name, steps, precision, peak),
+        Measurement("predict", name, predictions, precision, peak),
+        Measurement("command", name, [whole], precision, peak, details={"summed_from_parts": True}),
+    ]
+
+
+def get_ppr(space: Workspace, data: str, sizes: Footprint, _: Group) -> list[Measurement]:
+    """On the same edges and self-loops, with as many threads. It has no GPU kernel."""
+    try:
+        from torch_geometric.utils import get_ppr
+    except ImportError as error:
+        raise GpnError("PyG is not installed; `pip install 'gpn-dgl[bench]'` adds it") from error
+    settings = sizes.settings
+    results: list[torch.Tensor] = []
+    require_host_memory(_PYG_BYTES_PER_ROW_TIMES_EPSILON * sizes.nodes / settings.epsilon, "it", "try a smaller graph")
+    edges = torch.from_numpy(np.stack(read_graph(data).topology.adjacency().nonzero())).long()
+    match_torch_threads()
+
+    def rows(sources: np.ndarray) -> None:
+        results[:] = get_ppr(edges, settings.teleport, settings.epsilon, torch.from_numpy(sources), sizes.nodes)
+
+    rows(sample := sampled_rows(sizes.nodes))  # compiles too
+    matrix = sp.csr_matrix((results[1].numpy(), tuple(results[0].numpy())), (sizes.nodes,) * 2)
+    weights = [np.sort(matrix[source].data) for source in sample]
+    errors = push_errors(*np.array([(row.sum(), row[-settings.top_k :].sum()) for row in weights]).T)
+    seconds = repeated(lambda: clocked(lambda: rows(np.arange(sizes.nodes))), space.request.runs)
+    return [Measurement("push", "PyG get_ppr", seconds, "float64", peak_gib(), details=errors)]
+
+
+def metis(space: Workspace, data: str, sizes: Footprint, shards: int, _: Group) -> list[Measurement]:
+    """The partition alone, without writing it."""
+    require_host_memory(_METIS_BYTES_PER_EDGE_END * sizes.edge_ends, "it", "try a smaller graph")
+    graph, owners = read_graph(data), []
+    seconds = repeated(lambda: clocked(lambda: owners.append(metis_partition(graph, shards))), space.request.runs)
+    details = {"shards": shards, "cut_share": partition_report(graph.topology, owners[-1], shards)["cut_share"]}
+    return [Measurement("shard", "METIS alone", seconds, None, peak_gib(), details=details)]

@@ -1,0 +1,99 @@
+"""Results as Markdown tables, which read as well in a terminal."""
+
+import statistics
+from typing import Any
+
+from gpn_dgl.bench.measure import OURS
+
+_DETAILS = {
+    "cut_share": "cuts {:.0%} of the edges",
+    "row_error": "L1 error {:.3f}",
+    "top_k_error": "of the top k {:.3f}",
+}
+
+
+def in_time(seconds: float) -> str:
+    """
+    >>> in_time(0.01234), in_time(1.234), in_time(1234.5)
+    ('12.3 ms', '1.23 s', '1,234 s')
+    """
+    if seconds >= 99.95:
+        return f"{seconds:,.0f} s"
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
+
+
+def stages_table(results: dict[str, Any]) -> str:
+    graph, rows, lines = results["graph"], results["rows"], []
+    for row in rows:
+        ours = [other for other in rows if (other["stage"], other["program"]) == (row["stage"], OURS)]
+        ratios = [
+            f"{row['seconds']['median'] / own['seconds']['median']:.1f}x" + (f" {own['precision']}" * (len(ours) > 1))
+            for own in ours
+            if row["program"] != OURS
+        ]
+        lines.append(
+            {
+                "stage": row["stage"],
+                "program": row["program"],
+                "precision": row["precision"] or "",
+                **_spread(row["seconds"]),
+                "floor": in_time(row["floor_s"]) if row["floor_s"] else "",
+                "peak GiB": ", ".join(
+                    f"{size:.2f}{' GPU' * (place == 'gpu')}" for place, size in row["peak_gib"].items()
+                ),
+                "over ours": ", ".join(ratios),
+                "": ", ".join(
+                    text.format(row["details"][key]) for key, text in _DETAILS.items() if key in row["details"]
+                ),
+            }
+        )
+    about = f"{graph['nodes']:,} nodes, {graph['edges']:,} edges; the command trains {results['command_epochs']} epochs"
+    notes = [f"The peer {peer} was not timed: {reason}" for peer, reason in results["skipped"].items()]
+    return "\n\n".join([f"{_heading(results)}; {about}", _markdown(lines), *notes]) + "\n"
+
+
+def scaling_table(results: dict[str, Any]) -> str:
+    lines = []
+    for row in results["rows"]:
+        peak = "peak_gpu_gib" if results["settings"]["device"] == "cuda" else "peak_host_gib"
+        lines.append(
+            {
+                "scaling": row["mode"],
+                "workers": f"{row['workers']}{'*' * row['shared']}",
+                "nodes": f"{row['nodes']:,}",
+                **_spread(row["step_s"], "step"),
+                "speed-up": f"{row['speedup']:.2f}x",
+                "efficiency": f"{row['efficiency']:.0%}",
+                **{part: in_time(mean_of(row, f"{part}_s")) for part in ("compute", "exchange", "waiting")},
+                "MB sent": f"{mean_of(row, 'sent_bytes') / 1e6:.3g}",
+                "peak GiB": f"{max(worker[peak] for worker in row['each_worker']):.2f}",
+                "loss": f"{row['train_loss']:.4f}",
+            }
+        )
+    notes = [
+        "Compute, exchange, waiting and MB sent are a worker's mean for one step. The peak is the largest worker's."
+    ]
+    if any(row["shared"] for row in results["rows"]):
+        notes.append("\\* These workers shared cores or GPUs, so their times say nothing about scaling.")
+    return "\n\n".join([f"{_heading(results)}; {results['settings']['precision']}", _markdown(lines), *notes]) + "\n"
+
+
+def mean_of(row: dict[str, Any], name: str) -> float:
+    return statistics.mean(worker[name] for worker in row["each_worker"])
+
+
+def _heading(results: dict[str, Any]) -> str:
+    hardware = results["hardware"]
+    device = hardware["gpus"][0] if results["settings"]["device"] == "cuda" else hardware["cpu"]
+    return f"{device}, {results['request']['threads']} thread(s) for each process"
+
+
+def _spread(seconds: dict[str, Any], name: str = "time") -> dict[str, str]:
+    extremes = f"{in_time(seconds['min'])} to {in_time(seconds['max'])}" if seconds["runs"] > 1 else ""
+    return {name: in_time(seconds["median"]), "range": extremes}
+
+
+def _markdown(lines: list[dict[str, str]]) -> str:
+    widths = [max(3, len(title), *(len(line[title]) for line in lines)) for title in lines[0]]
+    table = [list(lines[0]), ["-" * width for width in widths], *(list(line.values()) for line in lines)]
+    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table)

@@ -1,0 +1,92 @@
+"""What a benchmark is asked to do, and the place where it does it.
+
+Graphs are only ever touched in fresh processes. A child inherits its parent's peak memory, so the parent stays small.
+"""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from gpn_dgl.bench.graphs import SHAPES, write_generated
+from gpn_dgl.errors import GpnError
+from gpn_dgl.files import cache_folder
+from gpn_dgl.parallel.group import Group, Result, resolve_device
+from gpn_dgl.parallel.launch import launch
+from gpn_dgl.parallel.team import Team
+from gpn_dgl.training.jobs import TrainJob
+from gpn_dgl.training.plan import planned_job
+from gpn_dgl.training.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Request:
+    data: str
+    choices: dict[str, Any]  # of settings
+    runs: int
+    threads: int  # for each process
+    scale: float = 1.0
+    graph_seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.is_generated and (self.scale, self.graph_seed) != (1, 0):
+            raise GpnError(f"--scale and --graph-seed are for the generated graphs, {' and '.join(SHAPES)}")
+
+    @property
+    def is_generated(self) -> bool:
+        return self.data in SHAPES
+
+    @property
+    def device(self) -> str:
+        return resolve_device(self.choices.get("device", "auto"))
+
+
+@dataclass(frozen=True)
+class Workspace:
+    request: Request
+    folder: Path
+
+    def on_workers(self, job: Callable[[Group], Result], workers: int) -> Result:
+        """One worker runs without a process group, as it does in `train`."""
+        job = job if workers > 1 else partial(_without_group, job)
+        return launch(job, workers, self.request.device, self.request.threads, quiet=True)
+
+    def in_a_process(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        return self.on_workers(partial(_call, work, arguments), 1)
+
+    def data(self, growth: float = 1) -> str:
+        """The user's DATA, or the file of a generated graph."""
+        if not self.request.is_generated:
+            return self.request.data
+        file, scale = self.folder / "graph.npz", self.request.scale * growth
+        self.in_a_process(write_generated, self.request.data, scale, self.request.graph_seed, file)
+        return str(file)
+
+    def job(self, data: str | Path, choices: dict[str, Any], group: Group) -> TrainJob:
+        team, run = Team(group, group.size), RunFolder(self.folder / "timed-run")
+        return group.on_leader(
+            lambda: planned_job(data, choices, team, run, time.time(), show_progress=False, overwrite=True)
+        )
+
+
+@contextmanager
+def opened_workspace(request: Request) -> Iterator[Workspace]:
+    """It has an empty cache of its own, but shares the user's downloads. Nothing in it outlasts the benchmark."""
+    with tempfile.TemporaryDirectory(dir=cache_folder("bench")) as folder:
+        (Path(folder) / "datasets").symlink_to(cache_folder("datasets"))
+        with patch.dict(os.environ, GPN_DGL_CACHE=folder):
+            yield Workspace(request, Path(folder))
+
+
+def _without_group(job: Callable[[Group], Result], group: Group) -> Result:
+    return job(Group(group.device))
+
+
+def _call(work: Callable[..., Result], arguments: tuple[Any, ...], _: Group) -> Result:
+    return work(*arguments)

@@ -1,0 +1,39 @@
+"""The `bench` commands."""
+
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+import torch
+
+from gpn_dgl.bench.graphs import write_generated
+from gpn_dgl.bench.machine import cores
+from gpn_dgl.bench.results import run_benchmark
+from gpn_dgl.bench.scaling import measure_scaling
+from gpn_dgl.bench.stages import measure_stages
+from gpn_dgl.bench.workspace import Request
+from gpn_dgl.errors import GpnError
+from gpn_dgl.parallel.group import resolve_device
+
+
+def bench(options: Namespace, choices: dict[str, Any]) -> str:
+    out = options.out.expanduser()
+    if options.benchmark == "graph":
+        if out.exists() or out.suffix.lower() != ".npz":
+            raise GpnError(f"cannot write the graph to {out}: it must be a new file that ends in .npz")
+        write_generated(options.data, options.scale, options.graph_seed, out)
+        return f"Wrote {options.data} to {out}"
+
+    if options.benchmark == "stages":
+        threads = torch.get_num_threads()
+        measure = partial(measure_stages, chosen_peers=options.peers, shards=options.shards)
+    else:
+        on_gpus = resolve_device(choices.get("device", "auto")) == "cuda"
+        most = torch.cuda.device_count() if on_gpus else cores()
+        counts = sorted(options.counts or [2**power for power in range(most.bit_length())])
+        threads = max(1, cores() // max(counts)) if on_gpus else 1
+        measure = partial(measure_scaling, modes=options.modes, counts=counts)
+    request = Request(
+        options.data, choices, options.runs, options.threads or threads, options.scale, options.graph_seed
+    )
+    return f"{run_benchmark(options.benchmark, measure, request, out)}\nThe table, a plot and JSON are in {out}"

@@ -1,0 +1,65 @@
+"""The values that a setting or a flag may take."""
+
+import math
+import numbers
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`parse` turns a value, or the text that a user typed for it, into the setting's type."""
+
+    expected: str
+    parse: Callable[[Any], Any]
+    allows: Callable[[Any], bool]
+    metavar: str
+
+    def apply(self, given: Any) -> Any:
+        with suppress(TypeError, OverflowError):
+            if self.allows(value := self.parse(given)):
+                return value
+        raise ValueError(given)
+
+
+def _real(value: Any) -> float:
+    if isinstance(value, bool) or not math.isfinite(float(value)):
+        raise ValueError
+    return float(value)
+
+
+def _whole(value: Any) -> int:
+    if not _real(value).is_integer():
+        raise ValueError
+    return int(float(value))
+
+
+def _widths(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str):
+        value = [] if value.strip().lower() == "none" else re.split(r"[,\s]+", value.strip())
+    return tuple(map(_whole, [value] if isinstance(value, numbers.Real) else value))
+
+
+def between(low: int, high: int = 2**32 - 1) -> Rule:
+    return Rule(f"a whole number from {low} to {high:,}", _whole, lambda value: low <= value <= high, "N")
+
+
+def number(expected: str, allows: Callable[[float], bool]) -> Rule:
+    return Rule(f"a number {expected}", _real, allows, "X")
+
+
+def one_of(*names: str) -> Rule:
+    return Rule(
+        f"one of {', '.join(names)}",
+        lambda value: str(value).strip().lower().replace("_", "-"),
+        names.__contains__,
+        "|".join(names),
+    )
+
+
+ABOVE_ZERO = number("above 0", lambda value: value > 0)
+NOT_NEGATIVE = number("of at least 0", lambda value: value >= 0)
+WIDTHS = Rule("a list of positive widths, such as 256,256", _widths, lambda widths: min(widths, default=1) > 0, "N,N")
