@@ -35,6 +35,7 @@ def description() -> dict[str, Any]:
             "memory_gib": psutil.virtual_memory().total / GIB,
             "gpus": [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())],
             "system": platform.system(),
+            "torch_huge_pages": os.environ.get("THP_MEM_ALLOC_ENABLE") == "1",
         },
         "versions": {"gpn-dgl": __version__, "python": platform.python_version()}
         | {name: installed.get(name) for name in sorted(_PACKAGES)},

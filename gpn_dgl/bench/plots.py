@@ -52,6 +52,6 @@ def scaling_plot(results: dict[str, Any]) -> Figure:
             seconds = [mean_of(row, f"{part}_s") for row in rows]
             parts.bar(names, seconds, bottom=below, color=colour, label=part)
             below += seconds
-        parts.set(xlabel="workers", ylabel="seconds", title="a worker's step")
+        parts.set(xlabel="workers", ylabel="seconds", title="a worker's step", ylim=(0, 1.05 * below.max()))
         parts.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -1,5 +1,7 @@
 """Runs a command, and turns what the user can put right into one line and an exit code."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -52,7 +54,7 @@ def _bench(options: Namespace) -> Summary:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then asks for huge pages: a tenth off a large CPU step
+    atexit.register(gc.freeze)  # the last collection would spend half a second on the libraries' objects
     speaks = not options.quiet and os.environ.get("RANK", "0") == "0"
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gpn_dgl").setLevel(logging.INFO if speaks else logging.WARNING)

@@ -11,7 +11,7 @@ from gpn_dgl.data.features import WIDE_FROM, Features, as_array, dense, density,
 from gpn_dgl.errors import GpnError
 
 _FIT_BLOCK_VALUES = 1 << 22
-_LARGEST = 1e15  # far enough out to get no evidence, and the encoder cannot overflow
+_LARGEST = np.float32(1e15)  # far enough out to get no evidence, and the encoder cannot overflow
 
 
 def suggested_scaling(features: Features) -> str:
@@ -69,10 +69,9 @@ class FeatureScaling:
         if self.kind == "standard":
             with np.errstate(over="ignore"):
                 features = (dense(features) - self.mean) / self.divisor
-        features = features.astype(np.float32)
         values = stored_values(features)
-        values.clip(-_LARGEST, _LARGEST, out=values)
-        return features
+        values = np.clip(values, -_LARGEST, _LARGEST, out=np.empty(values.shape, np.float32))
+        return _with_values(features, values) if sp.issparse(features) else values
 
 
 def _unit_rows(features: Features) -> Features:
@@ -82,4 +81,8 @@ def _unit_rows(features: Features) -> Features:
         return np.multiply(features, 1 / np.where(sums, sums, 1), out=np.empty(features.shape, np.float32))
     sums = abs(features) @ np.ones(features.shape[1])
     values = features.data / np.repeat(np.where(sums, sums, 1), np.diff(features.indptr))
-    return sp.csr_matrix((values.astype(np.float32), features.indices, features.indptr), features.shape)
+    return _with_values(features, values.astype(np.float32))
+
+
+def _with_values(features: sp.csr_matrix, values: np.ndarray) -> sp.csr_matrix:
+    return sp.csr_matrix((values, features.indices, features.indptr), features.shape)

@@ -6,6 +6,7 @@ from importlib import import_module
 from types import ModuleType
 
 import numba
+import numpy as np
 import torch
 
 from gpn_dgl.errors import GpnError
@@ -26,6 +27,13 @@ def kernels_for(operation: str, device: torch.device) -> Iterator[ModuleType]:
         yield import_module(f"{__package__}.{operation}_cpu")
     else:
         raise GpnError(f"there are kernels for cpu and cuda, but none for {device.type}")
+
+
+def empty_matrix(rows: int, columns: int, device: torch.device) -> torch.Tensor:
+    """In float32. NumPy asks for huge pages and torch does not; they make scattered reads of a large matrix faster."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.empty((rows, columns), np.float32))
+    return torch.empty(rows, columns, dtype=torch.float32, device=device)
 
 
 def match_torch_threads() -> None:

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from gpn_dgl.kernels.backend import kernels_for
+from gpn_dgl.kernels.backend import empty_matrix, kernels_for
 
 
 class SparseMatrix:
@@ -34,7 +34,7 @@ class SparseMatrix:
         return SparseMatrix(self._matrix.T.tocsr(), self.device)
 
     def multiply(self, dense: Tensor) -> Tensor:
-        out = dense.new_empty(self.shape[0], dense.shape[1])
+        out = empty_matrix(self.shape[0], dense.shape[1], dense.device)
         if not self._matrix.nnz:
             return out.zero_()
         with kernels_for("sparse", self.device) as kernels:

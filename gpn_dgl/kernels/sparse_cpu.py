@@ -11,7 +11,8 @@ from torch import Tensor
 from gpn_dgl.kernels.lanes import WIDTH, full, load_some, store_some
 from gpn_dgl.kernels.prefetch import prefetch
 
-_ENTRIES_AHEAD = 24
+_COLUMNS = 2 * WIDTH  # summed in one pass over a row
+_ENTRIES_AHEAD, _LINES_AHEAD = 24, 4
 _FLOATS_A_CACHE_LINE = 16
 
 
@@ -39,12 +40,15 @@ def _multiply_rows(
 ) -> None:
     width, last = dense.shape[1], len(indices) - 1
     for row in range(first, end):
-        for column in range(0, width, WIDTH):
-            count, total = min(WIDTH, width - column), full(0)
+        for column in range(0, width, _COLUMNS):
+            count, left, right = min(_COLUMNS, width - column), full(0), full(0)
             for entry in range(indptr[row], indptr[row + 1]):
                 coming = indices[np.uint64(min(entry + _ENTRIES_AHEAD, last))] * width + column
-                for line in range(WIDTH // _FLOATS_A_CACHE_LINE):
+                for line in range(_LINES_AHEAD):
                     prefetch(dense, coming + min(line * _FLOATS_A_CACHE_LINE, count - 1))
-                place = np.uint64(entry)
-                total += values[place] * load_some(dense, indices[place] * width + column, count)
-            store_some(out, row * width + column, count, total)
+                value, start = values[np.uint64(entry)], indices[np.uint64(entry)] * width + column
+                left += value * load_some(dense, start, count)
+                if count > WIDTH:
+                    right += value * load_some(dense, start + WIDTH, count - WIDTH)
+            store_some(out, row * width + column, count, left)
+            store_some(out, row * width + column + WIDTH, count - WIDTH, right)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from gpn_dgl.kernels.backend import empty_matrix
 from gpn_dgl.model.encoder import Inputs, Noise
 from gpn_dgl.training.share import Share
 
@@ -18,7 +19,7 @@ class Sources:
         self._share, self._dtype, self.network = share, dtype, share.model.network
         self._rows = np.searchsorted(share.placement.nodes, nodes)
         self.ids = torch.from_numpy(nodes).to(share.placement.device, torch.int32)
-        size = share.sizes.block_rows
+        self.block_rows = size = share.sizes.block_rows
         self.blocks = [slice(first, min(first + size, len(nodes))) for first in range(0, max(1, len(nodes)), size)]
         self.resident = [self._read(block) for block in self.blocks if block.stop <= resident_rows]
 
@@ -42,8 +43,7 @@ class _InBlocks(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, sources: Sources, noise_key: int, differentiated: bool, *_: Tensor) -> Tensor:
         context.sources, context.noise_key, context.kept = sources, noise_key, {}
-        shares = sources.network.class_share
-        counts = shares.new_empty(len(sources.ids), len(shares))
+        counts = empty_matrix(len(sources.ids), len(sources.network.class_share), sources.ids.device)
         for number, block in enumerate(sources.blocks):
             with torch.set_grad_enabled(differentiated and number < len(sources.resident)):
                 part = sources.block_counts(number, noise_key)
@@ -61,6 +61,8 @@ class _InBlocks(torch.autograd.Function):
             with torch.enable_grad():
                 kept = context.kept.pop(number, None)
                 part = sources.block_counts(number, context.noise_key) if kept is None else kept
-            grads = torch.autograd.grad(part, list(sources.network.parameters()), grad[block])
+                # Handing autograd the gradient itself would import SymPy, which takes longer than a small run.
+                weighted = part.flatten().dot(grad[block].flatten())
+            grads = torch.autograd.grad(weighted, list(sources.network.parameters()))
             totals = list(map(torch.add, totals, grads) if totals else grads)
         return None, None, None, *totals

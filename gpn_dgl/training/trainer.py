@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 import warnings
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ class _BatchLoss(nn.Module):
         self.network, self._entropy_weight = network, entropy_weight
 
     def forward(self, batch: Batch, noise_key: int) -> Tensor:
-        return batch.posterior(noise_key).loss(batch.labels, self._entropy_weight)
+        blocks = batch.posteriors(noise_key)
+        return reduce(torch.add, (posterior.loss(labels, self._entropy_weight) for posterior, labels in blocks))
 
 
 class Trainer:
@@ -99,9 +101,9 @@ class Trainer:
         self._network.eval()
         nll = correct = 0.0
         for batch in self._valid.one_pass():
-            posterior = batch.posterior()
-            nll += float(posterior.nll(batch.labels).sum(dtype=torch.float64))
-            correct += int((posterior.counts.argmax(1) == batch.labels).sum())
+            for posterior, labels in batch.posteriors():
+                nll += float(posterior.nll(labels).sum(dtype=torch.float64))
+                correct += int((posterior.counts.argmax(1) == labels).sum())
         return nll, correct
 
     def _shuffle(self) -> np.random.Generator:

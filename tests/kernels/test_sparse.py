@@ -6,7 +6,7 @@ from gpn_dgl.kernels.sparse import SparseMatrix
 
 
 @pytest.mark.parametrize(("rows", "columns", "density"), [(13, 7, 0.3), (40, 9, 0.02), (4, 5, 0), (0, 3, 0), (3, 0, 0)])
-@pytest.mark.parametrize("width", [1, 3, 64, 131])
+@pytest.mark.parametrize("width", [1, 40, 64, 100, 131])
 def test_matches_the_dense_product_and_its_gradient(device, rows, columns, density, width):
     matrix = sp.random(rows, columns, density, "csr", random_state=0)
     x = torch.linspace(-1, 1, columns * width, device=device).view(columns, width).requires_grad_()
