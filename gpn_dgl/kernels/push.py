@@ -60,10 +60,9 @@ class ForwardPush:
 
     def __init__(self, topology: Topology, teleport: float, epsilon: float, top_k: int, device: torch.device) -> None:
         self._degrees, self._teleport, self._epsilon, self._top_k = topology.degrees, teleport, epsilon, top_k
-        indptr, indices = torch.from_numpy(topology.indptr), torch.from_numpy(topology.indices)
         # Beside each edge, its end's degree costs no cache miss. Capping it only makes a huge hub push sooner.
-        capped = torch.from_numpy(self._degrees).clamp(max=torch.iinfo(torch.int16).max).short()
-        self._on_host = [indptr, indices, capped.index_select(0, indices)]
+        capped = self._degrees.clip(max=np.iinfo(np.int16).max).astype(np.int16)
+        self._on_host = [*map(torch.from_numpy, (topology.indptr, topology.indices, capped[topology.indices]))]
         self._on_device = [part.to(device) for part in self._on_host]
 
     def __call__(self, sources: np.ndarray) -> PushRows:

@@ -65,7 +65,7 @@ def _push_share(
             for place in range(waiting):  # the cache misses of a whole frontier overlap
                 node = uint64(words[_word(frontier[place], _NODE)])
                 starts[place], ends[place] = start, end = indptr[node], indptr[node + _ONE]
-                for entry in (start, end - _ONE):
+                for entry in (start, (start + end) >> _ONE, end - _ONE):
                     prefetch(indices, entry)
                     prefetch(end_degrees, entry)
             upcoming_count = uint64(0)
