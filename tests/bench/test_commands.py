@@ -1,0 +1,81 @@
+"""The benchmarks count and report correctly. No test here asks for a speed."""
+
+import json
+
+import numpy as np
+import pytest
+
+from gpn_dgl.cli import main
+from gpn_dgl.parallel.shards import shards_for
+from tests import truth
+from tests.support import arrays, graph_of, saved
+
+
+def bench(tmp_path, kind, *flags):
+    out = tmp_path / "results"
+    assert main(["bench", kind, "--out", str(out), "--runs", "1", "--device", "cpu", *map(str, flags)]) == 0
+    assert (out / "plot.png").read_bytes().startswith(b"\x89PNG")
+    return json.loads((out / "results.json").read_text()), (out / "table.md").read_text()
+
+
+def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache, capsys):
+    content = arrays(200)
+    flags = "--peers", "PyG, eager", "--epochs", 1, "--shards", 2, "--top-k", 200, "--epsilon", 1e-3
+    results, table = bench(tmp_path, "stages", saved(tmp_path / "g.npz", content), *flags)
+
+    assert table in capsys.readouterr().out
+    assert results["skipped"] == {}
+    rows = {(row["stage"], row["program"]): row for row in results["rows"]}
+    for stage in ("load", "shard", "push", "step", "epoch", "predict", "command"):
+        assert rows[stage, "gpn-dgl"]["floor_s"] > 0
+    ours, eager = (rows["step", program]["seconds"] for program in ("gpn-dgl", "plain GPN, eager"))
+    assert ours["min"] <= ours["median"] <= ours["max"]
+    assert f"| {eager['median'] / ours['median']:.1f}x" in table
+    ours, theirs = (rows["push", program]["details"] for program in ("gpn-dgl", "PyG get_ppr"))
+    assert 0 < ours["row_error"] < theirs["row_error"] < 1
+    assert ours["top_k_error"] == pytest.approx(ours["row_error"], abs=1e-5)
+    assert {"cpu", "cores", "gpus"} <= set(results["hardware"])
+    assert results["versions"]["numpy"] == np.__version__
+    assert [path.name for path in empty_cache.glob("*/*")] == []
+
+
+def test_scaling_counts_the_bytes_that_must_travel(tmp_path):
+    content = arrays(60)
+    flags = "--workers", "2,1", "--top-k", 60, "--hidden", "none", "--latent", 2, "--flow-layers", 1
+    results, table = bench(tmp_path, "scaling", saved(tmp_path / "g.npz", content), *flags)
+
+    alone, together, half, whole = results["rows"]
+    assert [(row["mode"], row["workers"]) for row in (alone, whole)] == [("strong", 1), ("weak", 2)]
+    assert together["train_loss"] == pytest.approx(alone["train_loss"], rel=1e-4)
+    assert (half["nodes"], whole["nodes"]) == (pytest.approx(30, abs=2), 60)
+    assert together["efficiency"] == pytest.approx(alone["step_s"]["median"] / together["step_s"]["median"] / 2)
+    assert whole["efficiency"] == pytest.approx(half["step_s"]["median"] / whole["step_s"]["median"])
+    assert f"{together['efficiency']:.0%}" in table
+
+    owner, train = shards_for(graph_of(content), 2).owner, content["train_idx"]
+    reaches = truth.ppr(truth.adjacency(content["edge_index"], 60), 0.1)[train] > 1e-12
+    crossing_rows = (reaches & (owner[train, None] != owner)).any(1).sum()  # one worker sends it, one its gradient
+    parameters = (8 + 1) * 2 + 3 * (2 + 2)
+    assert [worker["sent_bytes"] for worker in together["each_worker"]] == [4 * (3 * crossing_rows + parameters)] * 2
+    assert alone["each_worker"][0]["sent_bytes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("stages --out mine", "already exists"),
+        ("stages demo --scale 2 --out new", "--scale and --graph-seed are for the generated graphs"),
+        ("scaling missing.npz --out new", "missing.npz does not exist"),
+        ("graph arxiv-like --out mine/g.npz", "must be a new file"),
+        ("graph arxiv-like --scale 1e-9 --out g.npz", "has 0 nodes"),
+        ("graph products-like --scale 1e6 --out g.npz", "choose a smaller scale"),
+    ],
+)
+def test_a_mistake_is_named_and_leaves_nothing(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "g.npz").write_text("mine")
+    assert main(["bench", *arguments.split()]) == 1
+    assert message in capsys.readouterr().err
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["g.npz", "mine"]
+    assert (tmp_path / "mine" / "g.npz").read_text() == "mine"
