@@ -5,10 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import torch
 
 from gpn_dgl import GpnError, Settings
 from gpn_dgl.memory import GIB
 from gpn_dgl.parallel import operators
+from gpn_dgl.parallel.group import Group
+from gpn_dgl.parallel.team import Team
 from gpn_dgl.training import plan
 from gpn_dgl.training.footprint import Footprint
 from gpn_dgl.training.sizing import Sizes, training_sizes
@@ -107,3 +110,15 @@ def test_sizes_for_a_graph_past_2_to_the_31():
     assert sum(PAPERS_100M.training(tight.block_rows, tight.batch_size + 256).values()) > 12 * GIB
     with pytest.raises(GpnError, match=r"prediction needs .* 71.2 GiB for the nodes' own pseudo-counts"):
         training_sizes(replace(PAPERS_100M, workers=1, own_nodes=PAPERS_100M.nodes), 64 * GIB, "cuda")
+
+
+def test_workers_that_share_a_gpu_share_its_memory_and_each_must_hold_the_edges(monkeypatch):
+    monkeypatch.setattr(plan, "require_host_memory", lambda *_: None)
+    gpus = {"device_count": 4, "mem_get_info": (40 * GIB, 80 * GIB), "memory_reserved": GIB, "memory_allocated": GIB}
+    for name, answer in gpus.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    four, eight = (Team(Group(torch.device("cuda")), workers) for workers in (4, 8))
+    assert 30 * GIB < plan._room(PAPERS_100M, four, memory=0) < 40 * GIB
+    assert plan._room(PAPERS_100M, four, memory=7) == 7 * GIB
+    with pytest.raises(GpnError, match=r"push needs the graph's 19\.5 GiB of edges on each GPU"):
+        plan._room(PAPERS_100M, eight, memory=0)
