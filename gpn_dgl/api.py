@@ -28,7 +28,7 @@ from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.ppr.operator import Diffusion
 from gpn_dgl.settings import MAX_WORKERS, Settings, checked
 from gpn_dgl.training.jobs import PredictJob, TrainJob
-from gpn_dgl.training.plan import planned_job, planned_prediction
+from gpn_dgl.training.plan import planned_prediction, planned_training
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
 from gpn_dgl.training.tables import read_table, require_table_name, write_table
@@ -151,12 +151,17 @@ def fit(
 
         def begin() -> TrainJob | None:
             run.require_usable()
-            job = planned_job(data, choices, team, run, started, progress, overwrite)
-            stack.enter_context(run.locked())
-            run.begin(job.data_description, job.settings, job.sizes, overwrite)
+            plan = planned_training(data, choices, team)
+            if not overwrite:
+                run.require_same(plan.data_description, plan.settings)
+            if overwrite or not run.is_finished:
+                job = plan.job(team, run, started, progress, None if overwrite else run.sizes_to_resume())
+                stack.enter_context(run.locked())
+                run.begin(plan.data_description, plan.settings, job.sizes, overwrite)
             if run.is_finished:
                 log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
-            return None if run.is_finished else job
+                return None
+            return job
 
         if job := team.group.on_leader(begin):
             team.run(job)

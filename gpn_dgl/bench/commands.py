@@ -29,7 +29,11 @@ class _Command:
             tempfile.TemporaryFile("w+") as output,
             subprocess.Popen(self._arguments, env=self._environment, stdout=output, stderr=output) as process,
         ):
-            _, status, usage = os.wait4(process.pid, 0)
+            try:
+                _, status, usage = os.wait4(process.pid, 0)
+            except KeyboardInterrupt:
+                process.kill()
+                raise
             if status:
                 output.seek(0)
                 raise GpnError(f"a timed command failed: {(output.read().strip() or 'it was killed').splitlines()[-1]}")

@@ -1,5 +1,6 @@
 """This product's stages. Each function runs in a process of its own, so that the peak memory is that stage's."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def shard(space: Workspace, data: str, floors: Floors, _: Group, shards: int) ->
 
 
 def push(space: Workspace, data: str, floors: Floors, group: Group) -> list[Measurement]:
-    topology, settings = read_graph(data).topology, floors.sizes.settings
+    topology, settings = read_graph(data).topology, floors.footprint.settings
     seconds = repeated(lambda: sum(took for _, took in pushed_blocks(topology, settings, group)), space.request.runs)
     peak = peak_gib(group.device)
     sample = sampled_rows(topology.nodes)
@@ -61,17 +62,25 @@ def push(space: Workspace, data: str, floors: Floors, group: Group) -> list[Meas
     return [Measurement("push", OURS, seconds, "float32", peak, floor, errors)]
 
 
+def timed_pass(trainer: Trainer) -> tuple[float, float]:
+    """The seconds and the loss of stepping through all training nodes, which compare whatever the batch size."""
+    start = time.perf_counter()
+    loss = sum(map(trainer.step, trainer.train.one_pass(np.random.default_rng(0))))
+    return time.perf_counter() - start, loss
+
+
 def predict(space: Workspace, data: str, floors: Floors, group: Group) -> list[Measurement]:
-    share = space.job(data, floors.sizes.settings.to_dict(), group).share(group)
+    share = space.job(data, floors.footprint.settings.to_dict(), group).share(group)
     seconds = repeated(lambda: sum(block.seconds for block in scored_blocks(share)), space.request.runs)
     return [Measurement("predict", OURS, seconds, "float32", peak_gib(group.device), floors.predict())]
 
 
 def train(space: Workspace, data: str, floors: Floors, group: Group, precision: str) -> list[Measurement]:
     """An epoch here always writes a checkpoint, which `train` does at most every ten seconds."""
-    job = space.job(data, floors.sizes.settings.to_dict() | {"precision": precision}, group)
+    job = space.job(data, floors.footprint.settings.to_dict() | {"precision": precision}, group)
     trainer = Trainer(job.share(group), job.targets)
     trainer.warm_up()
+    steps = repeated(lambda: timed_pass(trainer)[0], space.request.runs)
     with recording(job.run, trainer.state, job.settings.epochs, show_progress=False) as record:
 
         def epoch() -> None:
@@ -80,10 +89,10 @@ def train(space: Workspace, data: str, floors: Floors, group: Group, precision: 
 
         epochs = repeated(lambda: clocked(epoch, group.device), space.request.runs)
     batches, peak = trainer.train.count, peak_gib(group.device)
-    sources = len(next(trainer.train.one_pass()).sources.ids)
+    sources = len(next(trainer.train.one_pass(np.random.default_rng(0))).sources.ids)
     details: dict[str, Any] = {"batches": batches, "sources": sources, "streamed": sources > job.sizes.resident_rows}
-    floor = floors.step(sources, len(trainer.train.nodes) // batches, precision)
+    floor = batches * floors.step(sources, len(trainer.train.nodes) // batches, precision)
     return [
-        Measurement("step", OURS, trainer.step_seconds[-len(epochs) * batches :], precision, peak, floor, details),
-        Measurement("epoch", OURS, epochs, precision, peak, batches * floor),
+        Measurement("step", OURS, steps, precision, peak, floor, details),
+        Measurement("epoch", OURS, epochs, precision, peak, floor),
     ]

@@ -31,26 +31,26 @@ _METIS_BYTES_PER_EDGE_END = 110
 _PYG_BYTES_PER_ROW_TIMES_EPSILON = 0.6
 
 
-def write_plain_file(data: str, sizes: Footprint, file: Path) -> None:
+def write_plain_file(data: str, footprint: Footprint, file: Path) -> None:
     """The graph as the baseline reads it, with dense features."""
-    require_host_memory(4 * sizes.nodes * sizes.features, "it", "try a smaller graph")
+    require_host_memory(4 * footprint.nodes * footprint.features, "it", "try a smaller graph")
     graph = read_graph(data)
-    targets = Targets.from_labels(graph.labels, graph.roles, sizes.settings.split_seed)
+    targets = Targets.from_labels(graph.labels, graph.roles, footprint.settings.split_seed)
     edges, train = np.stack(sp.triu(graph.topology.adjacency(), 1).nonzero()), targets.seen(Role.TRAIN)
     np.savez(file, edges=edges, x=dense(graph.features), train=train, y=targets.index[train].astype(np.int64))
 
 
-def require_room_for_plain(sizes: Footprint, mode: str, device: str) -> None:
-    flow_values = sizes.nodes * sizes.classes * sizes.settings.latent * sizes.settings.flow_layers
+def require_room_for_plain(footprint: Footprint, mode: str, device: str) -> None:
+    flow_values = footprint.nodes * footprint.classes * footprint.settings.latent * footprint.settings.flow_layers
     if device == "cpu":
         require_host_memory(_PLAIN_BYTES_PER_FLOW_VALUE[mode] * flow_values, "it", "try a smaller graph")
 
 
 def plain_gpn(
-    space: Workspace, file: Path, sizes: Footprint, mode: str, epochs: int, group: Group
+    space: Workspace, file: Path, footprint: Footprint, mode: str, epochs: int, group: Group
 ) -> list[Measurement]:
     """Its whole command is what it took to start, load and compile, and as many epochs as ours trains."""
-    settings, device, runs, name = sizes.settings, group.device, space.request.runs, f"plain GPN, {mode}"
+    settings, device, runs, name = footprint.settings, group.device, space.request.runs, f"plain GPN, {mode}"
     starting = time.time() - psutil.Process().create_time()
     warnings.simplefilter("ignore")
     torch.set_float32_matmul_precision("high")
@@ -59,11 +59,11 @@ def plain_gpn(
     def load() -> None:
         with np.load(file) as arrays:
             loaded.update({key: torch.as_tensor(arrays[key], device=device) for key in ("x", "y", "train")})
-            loaded["adjacency"] = plain.normalised_adjacency(arrays["edges"], sizes.nodes, device)
+            loaded["adjacency"] = plain.normalised_adjacency(arrays["edges"], footprint.nodes, device)
 
     loads = repeated(lambda: clocked(load, device), runs)
     loading = Measurement("load", "plain GPN", loads, None, peak_gib(device))
-    model = plain.FeatureCounts(sizes.features, loaded["y"].bincount() / len(loaded["y"]), settings).to(device)
+    model = plain.FeatureCounts(footprint.features, loaded["y"].bincount() / len(loaded["y"]), settings).to(device)
     optimiser = torch.optim.Adam(model.parameters(), lr=settings.learning_rate, fused=True)
     counts, loss = (torch.compile(part, disable=mode == "eager") for part in (model.forward, plain.bayesian_loss))
 
@@ -90,32 +90,34 @@ def plain_gpn(
     ]
 
 
-def get_ppr(space: Workspace, data: str, sizes: Footprint, _: Group) -> list[Measurement]:
+def get_ppr(space: Workspace, data: str, footprint: Footprint, _: Group) -> list[Measurement]:
     """On the same edges and self-loops, with as many threads. It has no GPU kernel."""
     try:
         from torch_geometric.utils import get_ppr
     except ImportError as error:
         raise GpnError("PyG is not installed; `pip install 'gpn-dgl[bench]'` adds it") from error
-    settings = sizes.settings
+    settings = footprint.settings
     results: list[torch.Tensor] = []
-    require_host_memory(_PYG_BYTES_PER_ROW_TIMES_EPSILON * sizes.nodes / settings.epsilon, "it", "try a smaller graph")
+    require_host_memory(
+        _PYG_BYTES_PER_ROW_TIMES_EPSILON * footprint.nodes / settings.epsilon, "it", "try a smaller graph"
+    )
     edges = torch.from_numpy(np.stack(read_graph(data).topology.adjacency().nonzero())).long()
     match_torch_threads()
 
     def rows(sources: np.ndarray) -> None:
-        results[:] = get_ppr(edges, settings.teleport, settings.epsilon, torch.from_numpy(sources), sizes.nodes)
+        results[:] = get_ppr(edges, settings.teleport, settings.epsilon, torch.from_numpy(sources), footprint.nodes)
 
-    rows(sample := sampled_rows(sizes.nodes))  # compiles too
-    matrix = sp.csr_matrix((results[1].numpy(), tuple(results[0].numpy())), (sizes.nodes,) * 2)
+    rows(sample := sampled_rows(footprint.nodes))  # compiles too
+    matrix = sp.csr_matrix((results[1].numpy(), tuple(results[0].numpy())), (footprint.nodes,) * 2)
     weights = [np.sort(matrix[source].data) for source in sample]
     errors = push_errors(*np.array([(row.sum(), row[-settings.top_k :].sum()) for row in weights]).T)
-    seconds = repeated(lambda: clocked(lambda: rows(np.arange(sizes.nodes))), space.request.runs)
+    seconds = repeated(lambda: clocked(lambda: rows(np.arange(footprint.nodes))), space.request.runs)
     return [Measurement("push", "PyG get_ppr", seconds, "float64", peak_gib(), details=errors)]
 
 
-def metis(space: Workspace, data: str, sizes: Footprint, shards: int, _: Group) -> list[Measurement]:
+def metis(space: Workspace, data: str, footprint: Footprint, shards: int, _: Group) -> list[Measurement]:
     """The partition alone, without writing it."""
-    require_host_memory(_METIS_BYTES_PER_EDGE_END * sizes.edge_ends, "it", "try a smaller graph")
+    require_host_memory(_METIS_BYTES_PER_EDGE_END * footprint.edge_ends, "it", "try a smaller graph")
     graph, owners = read_graph(data), []
     seconds = repeated(lambda: clocked(lambda: owners.append(metis_partition(graph, shards))), space.request.runs)
     details = {"shards": shards, "cut_share": partition_report(graph.topology, owners[-1], shards)["cut_share"]}

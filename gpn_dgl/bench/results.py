@@ -23,6 +23,10 @@ def run_benchmark(kind: str, measure: Callable[[Workspace], dict[str, Any]], req
         folder.mkdir()  # now, so that a place that cannot be written is found before the work
         with opened_workspace(request) as space:
             results = {"benchmark": kind, "request": asdict(request), **measure(space), **machine.description()}
+        results |= {"failed": space.failed, "skipped_peers": space.skipped_peers}
+        failure = "; ".join(f"{what} failed: {reason}" for what, reason in space.failed.items())
+        if not results["rows"]:
+            raise GpnError(next(iter(space.failed.values())))
 
         from gpn_dgl.bench import plots
 
@@ -30,4 +34,6 @@ def run_benchmark(kind: str, measure: Callable[[Workspace], dict[str, Any]], req
         (folder / "results.json").write_text(RESULTS.dumps(results), encoding="utf-8")
         (folder / "table.md").write_text(table, encoding="utf-8")
         getattr(plots, f"{kind}_plot")(results).savefig(folder / "plot.png", dpi=120)
+    if failure:
+        raise GpnError(f"{failure}. The other results are in {out}")
     return table

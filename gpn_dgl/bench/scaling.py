@@ -4,9 +4,8 @@ Strong scaling keeps the graph. Weak scaling gives each worker as many nodes: a 
 workers, and a user's graph is divided for the most workers, of which fewer get only their own parts.
 """
 
-import logging
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from gpn_dgl.bench.graphs import subgraph
 from gpn_dgl.bench.machine import cores
 from gpn_dgl.bench.measure import peak_gib, spread
 from gpn_dgl.bench.meter import MeteredGroup
+from gpn_dgl.bench.own_stages import timed_pass
 from gpn_dgl.bench.workspace import Workspace
 from gpn_dgl.files import remove
 from gpn_dgl.parallel.group import Group
@@ -26,25 +26,24 @@ from gpn_dgl.parallel.partition import partition
 from gpn_dgl.parallel.shards import read_graph, write_shards
 from gpn_dgl.training.trainer import Trainer
 
-log = logging.getLogger(__name__)
-
 
 def measure_scaling(space: Workspace, modes: Sequence[str], counts: Sequence[int]) -> dict[str, Any]:
     """Speed-up and efficiency are relative to the fewest workers, whose resolved settings all others get too."""
     choices, rows = space.request.choices, []
-    for mode in modes:
+    fixed = None if space.request.is_generated and "strong" not in modes else space.data()
+    for mode in sorted(modes):  # strong first, while a generated graph has its first size
         first = None
-        for workers, shards in _prepared(space, mode, counts):
-            log.info(f"Timing {mode} scaling on {workers} worker(s)")
-            row = {
-                "mode": mode,
-                "workers": workers,
-                **space.on_workers(partial(_steps, space, shards, choices), workers),
-            }
-            first, choices = first or row, row.pop("settings") | {"workers": 0}
-            ratio, growth = first["step_s"]["median"] / row["step_s"]["median"], workers / first["workers"]
-            speedup = ratio if mode == "strong" else ratio * growth
-            rows.append(row | {"speedup": speedup, "efficiency": speedup / growth, "shared": _shared(space, workers)})
+        for workers in counts:
+            with space.attempting(f"{mode} scaling on {workers} worker(s)"):
+                shards = _prepared(space, fixed, mode, workers, max(counts))
+                row = space.on_workers(partial(_steps, space, shards, choices), workers)
+                # Another number of workers may fit other batches.
+                choices = row.pop("settings") | {"workers": 0, "batch_size": choices.get("batch_size", 0)}
+                first = first or row
+                ratio, growth = first["step_s"]["median"] / row["step_s"]["median"], workers / first["workers"]
+                speedup = ratio if mode == "strong" else ratio * growth
+                scaled = {"speedup": speedup, "efficiency": speedup / growth, "shared": _shared(space, workers)}
+                rows.append({"mode": mode, **row, **scaled})
     return {"settings": choices, "rows": rows}
 
 
@@ -54,14 +53,12 @@ def _shared(space: Workspace, workers: int) -> bool:
     return too_few_gpus or workers * space.request.threads > cores()
 
 
-def _prepared(space: Workspace, mode: str, counts: Sequence[int]) -> Iterator[tuple[int, Path]]:
+def _prepared(space: Workspace, fixed: str | None, mode: str, workers: int, most_workers: int) -> Path:
     folder, grows = space.folder / "prepared", mode == "weak" and space.request.is_generated
-    fixed = None if grows else space.data()
-    for workers in counts:
-        parts = max(counts) if mode == "weak" and not grows else workers
-        space.in_a_process(_write_parts, fixed or space.data(growth=workers), workers, parts, folder)
-        yield workers, folder
-        remove(folder)
+    remove(folder)
+    parts = most_workers if mode == "weak" and not grows else workers
+    space.in_a_process(_write_parts, space.data(growth=workers) if grows else fixed, workers, parts, folder)
+    return folder
 
 
 def _write_parts(data: str, workers: int, parts: int, folder: Path) -> None:
@@ -78,12 +75,10 @@ def _steps(space: Workspace, shards: Path, choices: dict[str, Any], plain_group:
     trainer.warm_up()
 
     def timed() -> tuple[list[float], float]:
-        """Each step's seconds, and the last epoch's loss."""
-        trainer.step_seconds.clear()
-        losses = [sum(map(trainer.step, trainer.train.one_pass())) for _ in range(space.request.runs)]
-        return trainer.step_seconds[:], float(group.total(losses[-1])) / len(trainer.train.nodes)
+        seconds, losses = zip(*(timed_pass(trainer) for _ in range(space.request.runs)), strict=True)
+        return list(seconds), float(group.total(losses[-1])) / len(trainer.train.nodes)
 
-    trainer.step(next(trainer.train.one_pass()))  # the encoder's first update, and DDP's new buckets
+    timed_pass(trainer)  # the encoder's first update, and DDP's new buckets
     seconds, loss = timed()
     if isinstance(trainer.loss, DistributedDataParallel):
         trainer.loss.register_comm_hook(None, group.reduce_gradients)
@@ -96,8 +91,11 @@ def _steps(space: Workspace, shards: Path, choices: dict[str, Any], plain_group:
     own |= {f"peak_{place}_gib": size for place, size in peak_gib(group.device).items()}
     everyone = group.total(np.outer(np.arange(group.size) == group.rank, list(own.values())))
     return {
+        "workers": group.size,
         "nodes": job.shards.info["nodes"],
         "cut_share": job.shards.info["report"]["cut_share"],
+        "batches": trainer.train.count,
+        "streamed": job.sizes.resident_rows < max(job.shards.info["report"]["shard_nodes"]),
         "backend": group.backend,
         "step_s": spread(seconds),
         "train_loss": loss,

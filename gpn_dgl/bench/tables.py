@@ -9,6 +9,9 @@ _DETAILS = {
     "cut_share": "cuts {:.0%} of the edges",
     "row_error": "L1 error {:.3f}",
     "top_k_error": "of the top k {:.3f}",
+    "batches": "in {} batches",
+    "streamed": "streamed",
+    "summed_from_parts": "summed from its parts",
 }
 
 
@@ -42,14 +45,11 @@ def stages_table(results: dict[str, Any]) -> str:
                     f"{size:.2f}{' GPU' * (place == 'gpu')}" for place, size in row["peak_gib"].items()
                 ),
                 "over ours": ", ".join(ratios),
-                "": ", ".join(
-                    text.format(row["details"][key]) for key, text in _DETAILS.items() if key in row["details"]
-                ),
+                "": _remarks(row["details"]),
             }
         )
     about = f"{graph['nodes']:,} nodes, {graph['edges']:,} edges; the command trains {results['command_epochs']} epochs"
-    notes = [f"The peer {peer} was not timed: {reason}" for peer, reason in results["skipped"].items()]
-    return "\n\n".join([f"{_heading(results)}; {about}", _markdown(lines), *notes]) + "\n"
+    return "\n\n".join([f"{_heading(results)}; {about}", _markdown(lines), *_untimed(results)]) + "\n"
 
 
 def scaling_table(results: dict[str, Any]) -> str:
@@ -68,10 +68,13 @@ def scaling_table(results: dict[str, Any]) -> str:
                 "MB sent": f"{mean_of(row, 'sent_bytes') / 1e6:.3g}",
                 "peak GiB": f"{max(worker[peak] for worker in row['each_worker']):.2f}",
                 "loss": f"{row['train_loss']:.4f}",
+                "": _remarks({key: row[key] for key in ("batches", "streamed")}),
             }
         )
     notes = [
-        "Compute, exchange, waiting and MB sent are a worker's mean for one step. The peak is the largest worker's."
+        "Compute, exchange, waiting and MB sent are a worker's mean for one step, from a second series in which the "
+        "workers meet before each transfer. The peak is the largest worker's.",
+        *_untimed(results),
     ]
     if any(row["shared"] for row in results["rows"]):
         notes.append("\\* These workers shared cores or GPUs, so their times say nothing about scaling.")
@@ -80,6 +83,15 @@ def scaling_table(results: dict[str, Any]) -> str:
 
 def mean_of(row: dict[str, Any], name: str) -> float:
     return statistics.mean(worker[name] for worker in row["each_worker"])
+
+
+def _remarks(details: dict[str, Any]) -> str:
+    unusual = details | {"batches": details.get("batches", 1) > 1 and details["batches"]}
+    return ", ".join(text.format(unusual[key]) for key, text in _DETAILS.items() if unusual.get(key))
+
+
+def _untimed(results: dict[str, Any]) -> list[str]:
+    return [f"Not timed, {what}: {reason}" for what, reason in (results["failed"] | results["skipped_peers"]).items()]
 
 
 def _heading(results: dict[str, Any]) -> str:

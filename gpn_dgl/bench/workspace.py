@@ -3,26 +3,28 @@
 Graphs are only ever touched in fresh processes. A child inherits its parent's peak memory, so the parent stays small.
 """
 
+import logging
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from gpn_dgl.bench.graphs import SHAPES, write_generated
-from gpn_dgl.errors import GpnError
+from gpn_dgl.errors import GpnError, explain
 from gpn_dgl.files import cache_folder
 from gpn_dgl.parallel.group import Group, Result, resolve_device
 from gpn_dgl.parallel.launch import launch
 from gpn_dgl.parallel.team import Team
 from gpn_dgl.training.jobs import TrainJob
-from gpn_dgl.training.plan import planned_job
+from gpn_dgl.training.plan import planned_training
 from gpn_dgl.training.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Request:
 class Workspace:
     request: Request
     folder: Path
+    failed: dict[str, str] = field(default_factory=dict)
+    skipped_peers: dict[str, str] = field(default_factory=dict)
 
     def on_workers(self, job: Callable[[Group], Result], workers: int) -> Result:
         """One worker runs without a process group, as it does in `train`."""
@@ -70,9 +74,17 @@ class Workspace:
 
     def job(self, data: str | Path, choices: dict[str, Any], group: Group) -> TrainJob:
         team, run = Team(group, group.size), RunFolder(self.folder / "timed-run")
-        return group.on_leader(
-            lambda: planned_job(data, choices, team, run, time.time(), show_progress=False, overwrite=True)
-        )
+        return group.on_leader(lambda: planned_training(data, choices, team).job(team, run, time.time(), False, None))
+
+    @contextmanager
+    def attempting(self, what: str, is_ours: bool = True) -> Iterator[None]:
+        """Notes a failure and goes on, so that it does not cost the other measurements."""
+        log.info(f"Timing {what}")
+        try:
+            yield
+        except (GpnError, MemoryError, RuntimeError) as error:
+            reason = explain(error) or str(error).strip().splitlines()[-1]
+            (self.failed if is_ours else self.skipped_peers)[what] = reason
 
 
 @contextmanager
@@ -80,8 +92,11 @@ def opened_workspace(request: Request) -> Iterator[Workspace]:
     """It has an empty cache of its own, but shares the user's downloads. Nothing in it outlasts the benchmark."""
     with tempfile.TemporaryDirectory(dir=cache_folder("bench")) as folder:
         (Path(folder) / "datasets").symlink_to(cache_folder("datasets"))
-        with patch.dict(os.environ, GPN_DGL_CACHE=folder):
+        users_cache, os.environ["GPN_DGL_CACHE"] = str(Path(folder).parents[1]), folder
+        try:
             yield Workspace(request, Path(folder))
+        finally:
+            os.environ["GPN_DGL_CACHE"] = users_cache
 
 
 def _without_group(job: Callable[[Group], Result], group: Group) -> Result:

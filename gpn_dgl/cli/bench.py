@@ -1,5 +1,6 @@
 """The `bench` commands."""
 
+import signal
 from argparse import Namespace
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from gpn_dgl.parallel.group import resolve_device
 
 
 def bench(options: Namespace, choices: dict[str, Any]) -> str:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a time limit then clears up as Ctrl-C does
     out = options.out.expanduser()
     if options.benchmark == "graph":
         if out.exists() or out.suffix.lower() != ".npz":

@@ -1,7 +1,5 @@
 """Runs a command, and turns what the user can put right into one line and an exit code."""
 
-import atexit
-import gc
 import logging
 import os
 import sys
@@ -54,7 +52,6 @@ def _bench(options: Namespace) -> Summary:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
-    atexit.register(gc.freeze)  # the last collection would spend half a second on the libraries' objects
     speaks = not options.quiet and os.environ.get("RANK", "0") == "0"
     logging.basicConfig(format="%(message)s")
     logging.getLogger("gpn_dgl").setLevel(logging.INFO if speaks else logging.WARNING)

@@ -64,9 +64,15 @@ class ForwardPush:
         capped = self._degrees.clip(max=np.iinfo(np.int16).max).astype(np.int16)
         self._on_host = [*map(torch.from_numpy, (topology.indptr, topology.indices, capped[topology.indices]))]
         self._on_device = [part.to(device) for part in self._on_host]
+        self._first_slots = min(_SLOTS_TIMES_EPSILON / epsilon, _LARGEST_FIRST_TABLE)
+
+    def compile(self) -> None:
+        """So that the first rows can be timed."""
+        for graph in (self._on_device, self._on_host):
+            self._attempt(graph, np.arange(1), self._first_slots)
 
     def __call__(self, sources: np.ndarray) -> PushRows:
-        slots = min(_SLOTS_TIMES_EPSILON / self._epsilon, _LARGEST_FIRST_TABLE)
+        slots = self._first_slots
         rows = self._attempt(self._on_device, sources, slots)
         # What is left are hubs' rows. They are few and long, which suits the CPU better than a GPU.
         while len(outgrown := np.flatnonzero(rows.unsettled == OUTGROWN)):

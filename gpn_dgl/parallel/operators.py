@@ -84,7 +84,7 @@ def pushed_blocks(topology: Topology, settings: Settings, group: Group) -> Itera
     start = time.perf_counter()
     push = ForwardPush(topology, *parameters)
     setting_up = time.perf_counter() - start
-    push(np.arange(1))  # compiles
+    push.compile()
     group.total(0)
 
     for block in row_blocks(topology.nodes, settings.top_k, _BLOCK_ENTRIES):

@@ -21,12 +21,17 @@ class Team:
     workers: int
 
     @property
+    def launches(self) -> bool:
+        """Whether this process starts the workers, rather than being one."""
+        return self.workers != self.group.size
+
+    @property
     def workers_on_this_host(self) -> int:
         return int(os.environ.get("LOCAL_WORLD_SIZE", self.workers)) if self.group.backend else self.workers
 
     def run(self, job: Callable[[Group], Result]) -> Result:
         """Runs `job` on every worker. Returns this worker's result, or the leader's if it started them."""
-        if self.workers == self.group.size:
+        if not self.launches:
             return job(self.group)
         return launch(job, self.workers, self.group.device.type)
 

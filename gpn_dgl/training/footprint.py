@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gpn_dgl.data.split import Role
-from gpn_dgl.data.targets import Targets
 from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.settings import Settings
 
 FLOAT, SPARSE_ENTRY = 4, 8
-_BOOKKEEPING_PER_NODE = 32  # degrees, owners, positions and roles of the whole graph
 # How many arrays of one shape are alive at the peak, gradients and temporaries included:
 _COUNT_COPIES, _LOSS_COPIES, _MATRIX_COPIES, _TABLE_COPIES, _WEIGHT_COPIES = 3, 8, 3, 5, 7
+_POWER_COPIES = 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Footprint:
     valid: int = 0
 
     POWER_MATRIX: ClassVar[str] = "the adjacency matrix"
+    PPR_ROWS: ClassVar[str] = "PPR rows"
 
     @classmethod
     def of(cls, shards: Shards, settings: Settings, classes: int, train: int = 0, valid: int = 0) -> "Footprint":
@@ -39,11 +38,6 @@ class Footprint:
         graph = info["nodes"], info["edges"], info["features"], stored
         return cls(settings, *graph, classes, info["shards"], max(info["report"]["shard_nodes"]), train, valid)
 
-    @classmethod
-    def for_training(cls, shards: Shards, settings: Settings, targets: Targets) -> "Footprint":
-        train, valid = (len(targets.seen(role)) for role in (Role.TRAIN, Role.VALID))
-        return cls.of(shards, settings, len(targets.classes), train, valid)
-
     @property
     def edge_ends(self) -> int:
         """In both directions, with the self-loops."""
@@ -51,8 +45,9 @@ class Footprint:
 
     @property
     def block_row(self) -> float:
-        """For a node on its way through the network and back, in float32."""
-        return 3 * self.input_bytes(FLOAT) + self._activations(FLOAT) + _TABLE_COPIES * self._counts(1)
+        """For a node on its way through the network and back in float32, or for its row of the predictions."""
+        ppr_row = _MATRIX_COPIES * SPARSE_ENTRY * self.settings.top_k if self.settings.operator == "push" else 0
+        return ppr_row + 3 * self.input_bytes(FLOAT) + self._activations(FLOAT) + _TABLE_COPIES * self._counts(1)
 
     @property
     def resident_row(self) -> float:
@@ -62,9 +57,7 @@ class Footprint:
 
     def prediction(self, block_rows: int) -> dict[str, float]:
         parts = self._always(block_rows) | {"the nodes' own pseudo-counts": self._counts(self.own_nodes)}
-        if self.settings.operator == "power":
-            return parts | self._power()
-        return parts | {"PPR rows": _MATRIX_COPIES * SPARSE_ENTRY * self.settings.top_k * min(block_rows, self.nodes)}
+        return parts | self._power() if self.settings.operator == "power" else parts
 
     def training(self, block_rows: int, batch_size: int) -> dict[str, float]:
         """With no row resident. A `batch_size` of 0 is the full batch."""
@@ -77,17 +70,8 @@ class Footprint:
             "the sources' pseudo-counts": _COUNT_COPIES
             * self._counts(min(self.own_nodes, max(rows, checked) * entries)),
             "partial sums": _COUNT_COPIES * self._counts(max(rows, checked)),
-            "PPR rows": _MATRIX_COPIES * SPARSE_ENTRY * (rows + checked) * entries,
+            self.PPR_ROWS: _MATRIX_COPIES * SPARSE_ENTRY * (rows + checked) * entries,
         }
-
-    def pushing(self, device: str) -> float:
-        """A GPU holds the whole topology. On the host it is mapped, and only each edge's end degree is added."""
-        return 6 * self.edge_ends + 8 * self.nodes if device == "cuda" else 2 * self.edge_ends
-
-    @property
-    def bookkeeping(self) -> float:
-        """On the host, whatever the device."""
-        return _BOOKKEEPING_PER_NODE * self.nodes
 
     def _always(self, block_rows: int) -> dict[str, float]:
         widths = [self.features, *self.settings.hidden, self.settings.latent]
@@ -99,8 +83,8 @@ class Footprint:
 
     def _power(self) -> dict[str, float]:
         return {
-            self.POWER_MATRIX: _MATRIX_COPIES * SPARSE_ENTRY * self.edge_ends / self.workers,
-            "partial sums": _COUNT_COPIES * self._counts(self.nodes),
+            self.POWER_MATRIX: _POWER_COPIES * SPARSE_ENTRY * self.edge_ends / self.workers,
+            "partial sums": _POWER_COPIES * self._counts(self.nodes),
         }
 
     def _counts(self, rows: float) -> float:

@@ -66,10 +66,6 @@ class TrainJob:
     started: float  # by the wall clock
     show_progress: bool
 
-    @property
-    def data_description(self) -> dict[str, Any]:
-        return {name: self.shards.info[name] for name in ("fingerprint", "nodes", "edges", "features")}
-
     def __call__(self, group: Group) -> None:
         share = self.share(group)
         if group.is_leader and share.ppr.folder:

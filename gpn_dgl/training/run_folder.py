@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
@@ -74,30 +75,42 @@ class RunFolder:
         with lock:
             yield
 
+    @property
+    def _has_saved(self) -> bool:
+        return self.is_finished or self.checkpoint.exists()
+
+    def require_same(self, data: dict[str, Any], settings: Settings) -> None:
+        """Refuses other data or settings, unless the run has saved nothing."""
+        if not self._has_saved:
+            return
+        description = RUN.read(self.description)
+        settings = replace(settings, batch_size=settings.batch_size or description.get("fitted_batch_size", 0))
+        differences = Settings(**read_config(self.config)).differences(settings)
+        if description["data"]["fingerprint"] != data["fingerprint"]:
+            differences = ["other data"]
+        if differences:
+            raise GpnError(
+                f"{self.path} holds a run with {'; '.join(differences)}. "
+                "Choose another place, or replace it with --overwrite"
+            )
+
     def begin(self, data: dict[str, Any], settings: Settings, sizes: Sizes, overwrite: bool) -> None:
         """Keeps a run with the same data and settings. Replaces another only if asked, or if it has saved nothing."""
         remove_partials(self.path)
-        if not overwrite and (self.is_finished or self.checkpoint.exists()):
-            differences = Settings(**read_config(self.config)).differences(settings)
-            if RUN.read(self.description)["data"]["fingerprint"] != data["fingerprint"]:
-                differences = ["other data"]
-            if differences:
-                raise GpnError(
-                    f"{self.path} holds a run with {'; '.join(differences)}. "
-                    "Choose another place, or replace it with --overwrite"
-                )
+        if not overwrite and self._has_saved:
+            self.require_same(data, settings)
             return
         for file in self._contents:
             remove(file)
-        write_text(
-            self.description, RUN.dumps({"data": data, "block_rows": sizes.block_rows, "batch_size": sizes.batch_size})
-        )
-        write_text(self.config, yaml.safe_dump(settings.to_dict(), sort_keys=False, default_flow_style=None))
+        fitted = {"block_rows": sizes.block_rows, "fitted_batch_size": 0 if settings.batch_size else sizes.batch_size}
+        write_text(self.description, RUN.dumps({"data": data, **fitted}))
+        resolved = replace(settings, batch_size=sizes.batch_size).to_dict()
+        write_text(self.config, yaml.safe_dump(resolved, sort_keys=False, default_flow_style=None))
 
     def sizes_to_resume(self) -> Sizes | None:
-        """Those of an unfinished run, if it chose any."""
+        """Those that an unfinished run chose, if it did."""
         saved = RUN.read(self.description) if self.checkpoint.exists() else {}
-        return Sizes(saved["block_rows"], saved["batch_size"]) if "block_rows" in saved else None
+        return Sizes(saved["block_rows"], saved["fitted_batch_size"]) if "block_rows" in saved else None
 
     def keep_ppr(self, rows: Path) -> None:
         if not self.ppr.exists():

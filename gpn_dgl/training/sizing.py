@@ -26,16 +26,15 @@ class Sizes:
 
 
 def prediction_sizes(footprint: Footprint, room: float, device: str) -> Sizes:
-    rows = max(1, int(min(_LARGEST_BLOCK_BYTES[device], _BLOCK_SHARE * room) // footprint.block_row))
-    sizes = Sizes(rows - rows % CPU_BLOCK_ROWS or rows)
-    _require(footprint.prediction(sizes.block_rows), room, "prediction", [])
-    return sizes
+    block_rows = _block_rows(footprint, room, device)
+    _require(footprint.prediction(block_rows), room, "prediction", [])
+    return Sizes(block_rows)
 
 
 def training_sizes(footprint: Footprint, room: float, device: str, resumed: Sizes | None = None) -> Sizes:
     """A `resumed` run keeps its batch size, and its block size if it can: both decide its exact result."""
-    block_rows = prediction_sizes(footprint, room, device).block_rows
-    if resumed and resumed.block_rows * footprint.block_row <= room / 2:
+    block_rows = _block_rows(footprint, room, device)
+    if resumed and min(resumed.block_rows, footprint.own_nodes) * footprint.block_row <= room / 2:
         block_rows = resumed.block_rows
 
     def needed(batch_size: int) -> float:
@@ -47,8 +46,15 @@ def training_sizes(footprint: Footprint, room: float, device: str, resumed: Size
         batch_size = _SMALLEST_BATCH * max(1, bisect_right(candidates, room, key=needed))
     advice = ["a new run, with a smaller batch_size" if resumed else "a smaller batch_size"]
     could_shrink = footprint.settings.operator == "push" and needed(_SMALLEST_BATCH) <= room
+    if sum(footprint.prediction(block_rows).values()) > max(room, needed(batch_size)):
+        _require(footprint.prediction(block_rows), room, "the prediction after training", [])
     _require(footprint.training(block_rows, batch_size), room, "training", advice if could_shrink else [])
     return Sizes(block_rows, batch_size, int(_RESIDENT_SHARE * (room - needed(batch_size)) // footprint.resident_row))
+
+
+def _block_rows(footprint: Footprint, room: float, device: str) -> int:
+    rows = max(1, int(min(_LARGEST_BLOCK_BYTES[device], _BLOCK_SHARE * room) // footprint.block_row))
+    return rows - rows % CPU_BLOCK_ROWS or rows
 
 
 def _require(parts: dict[str, float], room: float, work: str, advice: list[str]) -> None:
@@ -57,6 +63,8 @@ def _require(parts: dict[str, float], room: float, work: str, advice: list[str])
         advice = [*advice, "more memory", "more workers, each with memory of its own"]
         if Footprint.POWER_MATRIX in parts:
             advice.insert(0, "the push operator")
+        if largest == Footprint.PPR_ROWS:
+            advice.insert(0, "a smaller top_k")
         raise GpnError(
             f"{work} needs about {in_words(needed)} on each worker, of which {in_words(parts[largest])} for "
             f"{largest}, but a worker has {in_words(room)}; what would help: {'; '.join(advice)}"

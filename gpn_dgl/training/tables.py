@@ -37,7 +37,7 @@ def _writer(path: Path, suffix: str, schema: pa.Schema) -> pyarrow.csv.CSVWriter
 
 def read_table(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
     """In the blocks in which it was written."""
-    with reading(path), path.open("rb") as file:
+    with reading(path), pa.OSFile(str(path)) as file:  # Arrow's threads may free a Python file too late, at exit
         table = pyarrow.parquet.ParquetFile(file, page_checksum_verification=True)
         for block in range(table.num_row_groups):
             yield table.read_row_group(block, columns)

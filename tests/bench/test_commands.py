@@ -20,11 +20,24 @@ def bench(tmp_path, kind, *flags):
 
 def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache, capsys):
     content = arrays(200)
-    flags = "--peers", "PyG, eager", "--epochs", 1, "--shards", 2, "--top-k", 200, "--epsilon", 1e-3
+    flags = (
+        "--peers",
+        "PyG, eager; metis",
+        "--batch-size",
+        40,
+        "--epochs",
+        1,
+        "--shards",
+        2,
+        "--top-k",
+        200,
+        "--epsilon",
+        1e-3,
+    )
     results, table = bench(tmp_path, "stages", saved(tmp_path / "g.npz", content), *flags)
 
     assert table in capsys.readouterr().out
-    assert results["skipped"] == {}
+    assert results["skipped_peers"] == {}
     rows = {(row["stage"], row["program"]): row for row in results["rows"]}
     for stage in ("load", "shard", "push", "step", "epoch", "predict", "command"):
         assert rows[stage, "gpn-dgl"]["floor_s"] > 0
@@ -34,6 +47,8 @@ def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache,
     ours, theirs = (rows["push", program]["details"] for program in ("gpn-dgl", "PyG get_ppr"))
     assert 0 < ours["row_error"] < theirs["row_error"] < 1
     assert ours["top_k_error"] == pytest.approx(ours["row_error"], abs=1e-5)
+    assert "in 2 batches" in table
+    assert rows["shard", "METIS alone"]["details"] == rows["shard", "gpn-dgl"]["details"]
     assert {"cpu", "cores", "gpus"} <= set(results["hardware"])
     assert results["versions"]["numpy"] == np.__version__
     assert [path.name for path in empty_cache.glob("*/*")] == []
@@ -58,6 +73,14 @@ def test_scaling_counts_the_bytes_that_must_travel(tmp_path):
     parameters = (8 + 1) * 2 + 3 * (2 + 2)
     assert [worker["sent_bytes"] for worker in together["each_worker"]] == [4 * (3 * crossing_rows + parameters)] * 2
     assert alone["each_worker"][0]["sent_bytes"] == 0
+
+
+def test_a_worker_count_that_fails_does_not_cost_the_others(tmp_path, capsys):
+    file, flags = saved(tmp_path / "g.npz", arrays(3000)), "--workers 1,2 --mode strong --device cpu --runs 1"
+    too_much_for_one = "--memory", "0.0016", "--batch-size", "1000"
+    assert main(["bench", "scaling", str(file), "--out", str(tmp_path / "b"), *flags.split(), *too_much_for_one]) == 1
+    assert "strong scaling on 1 worker(s) failed: training needs about" in capsys.readouterr().err
+    assert [row["workers"] for row in json.loads((tmp_path / "b" / "results.json").read_text())["rows"]] == [2]
 
 
 @pytest.mark.parametrize(
