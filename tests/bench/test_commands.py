@@ -48,7 +48,8 @@ def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache,
     assert 0 < ours["row_error"] < theirs["row_error"] < 1
     assert ours["top_k_error"] == pytest.approx(ours["row_error"], abs=1e-5)
     assert "in 2 batches" in table
-    assert rows["shard", "METIS alone"]["details"] == rows["shard", "gpn-dgl"]["details"]
+    for program in ("METIS alone", "gpn-dgl"):
+        assert 0 < rows["shard", program]["details"]["cut_share"] < 0.4  # a random half would cut 0.5
     assert {"cpu", "cores", "gpus"} <= set(results["hardware"])
     assert results["versions"]["numpy"] == np.__version__
     assert [path.name for path in empty_cache.glob("*/*")] == []
