@@ -17,7 +17,8 @@ class Sources:
 
     def __init__(self, share: Share, nodes: np.ndarray, dtype: torch.dtype, resident_rows: int) -> None:
         self._share, self._dtype, self.network = share, dtype, share.model.network
-        self._rows = np.searchsorted(share.placement.nodes, nodes)
+        every_node = len(nodes) == len(share.placement.nodes)  # blocks are then slices of the shard: no search, no copy
+        self._rows = None if every_node else np.searchsorted(share.placement.nodes, nodes)
         self.ids = torch.from_numpy(nodes).to(share.placement.device, torch.int32)
         self.block_rows = size = share.sizes.block_rows
         self.blocks = [slice(first, min(first + size, len(nodes))) for first in range(0, max(1, len(nodes)), size)]
@@ -33,8 +34,7 @@ class Sources:
         return self.network.feature_counts(inputs, Noise(self.ids[block], noise_key))
 
     def _read(self, block: slice) -> Inputs:
-        every_node = len(self._rows) == len(self._share.placement.nodes)  # a slice then saves a copy
-        return self._share.inputs(block if every_node else self._rows[block], self._dtype)
+        return self._share.inputs(block if self._rows is None else self._rows[block], self._dtype)
 
 
 class _InBlocks(torch.autograd.Function):
