@@ -12,6 +12,7 @@ from gpn_dgl.bench.measure import OURS, Measurement, repeated, resident_gib
 from gpn_dgl.bench.workspace import Workspace
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import cache_folder, remove
+from gpn_dgl.parallel.launch import thread_variables
 from gpn_dgl.settings import Settings
 
 _IMPORTS = "import gpn_dgl.api, gpn_dgl.training.metrics, os; os._exit(0)"
@@ -20,7 +21,7 @@ _IMPORTS = "import gpn_dgl.api, gpn_dgl.training.metrics, os; os._exit(0)"
 class _Command:
     def __init__(self, threads: int, *arguments: object) -> None:
         self._arguments = [sys.executable, *map(str, arguments)]
-        self._environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
+        self._environment = {**os.environ, **thread_variables(threads)}
         self.peak_gib: dict[str, float] = {}
 
     def __call__(self) -> float:

@@ -33,7 +33,7 @@ _PYG_BYTES_PER_ROW_TIMES_EPSILON = 0.6
 
 def write_plain_file(data: str, footprint: Footprint, file: Path) -> None:
     """The graph as the baseline reads it, with dense features."""
-    require_host_memory(4 * footprint.nodes * footprint.features, "it", "try a smaller graph")
+    _require_room(4 * footprint.nodes * footprint.features)
     graph = read_graph(data)
     targets = Targets.from_labels(graph.labels, graph.roles, footprint.settings.split_seed)
     edges, train = np.stack(sp.triu(graph.topology.adjacency(), 1).nonzero()), targets.seen(Role.TRAIN)
@@ -43,7 +43,7 @@ def write_plain_file(data: str, footprint: Footprint, file: Path) -> None:
 def require_room_for_plain(footprint: Footprint, mode: str, device: str) -> None:
     flow_values = footprint.nodes * footprint.classes * footprint.settings.latent * footprint.settings.flow_layers
     if device == "cpu":
-        require_host_memory(_PLAIN_BYTES_PER_FLOW_VALUE[mode] * flow_values, "it", "try a smaller graph")
+        _require_room(_PLAIN_BYTES_PER_FLOW_VALUE[mode] * flow_values)
 
 
 def plain_gpn(
@@ -98,9 +98,7 @@ def get_ppr(space: Workspace, data: str, footprint: Footprint, _: Group) -> list
         raise GpnError("PyG is not installed; `pip install 'gpn-dgl[bench]'` adds it") from error
     settings = footprint.settings
     results: list[torch.Tensor] = []
-    require_host_memory(
-        _PYG_BYTES_PER_ROW_TIMES_EPSILON * footprint.nodes / settings.epsilon, "it", "try a smaller graph"
-    )
+    _require_room(_PYG_BYTES_PER_ROW_TIMES_EPSILON * footprint.nodes / settings.epsilon)
     edges = torch.from_numpy(np.stack(read_graph(data).topology.adjacency().nonzero())).long()
     match_torch_threads()
 
@@ -117,8 +115,12 @@ def get_ppr(space: Workspace, data: str, footprint: Footprint, _: Group) -> list
 
 def metis(space: Workspace, data: str, footprint: Footprint, shards: int, _: Group) -> list[Measurement]:
     """The partition alone, without writing it."""
-    require_host_memory(_METIS_BYTES_PER_EDGE_END * footprint.edge_ends, "it", "try a smaller graph")
+    _require_room(_METIS_BYTES_PER_EDGE_END * footprint.edge_ends)
     graph, owners = read_graph(data), []
     seconds = repeated(lambda: clocked(lambda: owners.append(metis_partition(graph, shards))), space.request.runs)
     details = {"shards": shards, "cut_share": partition_report(graph.topology, owners[-1], shards)["cut_share"]}
     return [Measurement("shard", "METIS alone", seconds, None, peak_gib(), details=details)]
+
+
+def _require_room(needed: float) -> None:
+    require_host_memory(needed, "it", "try a smaller graph")

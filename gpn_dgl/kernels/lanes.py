@@ -30,12 +30,15 @@ _LANES = Lanes()
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
+def _in_every_lane(builder: Any, vector: Any, scalar: Any) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))
+
+
 def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
         return value
-    scalar = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(ir.Undefined), scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTEGERS(None))
+    return _in_every_lane(builder, _FLOATS, context.cast(builder, value, kind, types.float32))
 
 
 def _define_arithmetic(operation: Callable[..., Any], instruction: str) -> None:
@@ -96,10 +99,8 @@ def store(_: Any, rows: Any, row: Any, value: Any) -> Any:
 def _masked(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """The pointer, alignment and mask that LLVM's masked loads and stores take."""
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    count = builder.insert_element(_INTEGERS(ir.Undefined), builder.trunc(values[2], ir.IntType(32)), ir.IntType(32)(0))
-    mask = builder.icmp_signed(
-        "<", _INTEGERS(list(range(WIDTH))), builder.shuffle_vector(count, count, _INTEGERS(None))
-    )
+    count = _in_every_lane(builder, _INTEGERS, builder.trunc(values[2], ir.IntType(32)))
+    mask = builder.icmp_signed("<", _INTEGERS(list(range(WIDTH))), count)
     return [builder.bitcast(builder.gep(data, [values[1]]), _FLOATS.as_pointer()), ir.IntType(32)(4), mask]
 
 

@@ -36,11 +36,10 @@ def launch(
         **os.environ,
         "WORLD_SIZE": str(workers),
         "LOCAL_WORLD_SIZE": str(workers),
-        "OMP_NUM_THREADS": str(threads or max(1, torch.get_num_threads() // workers)),
+        **thread_variables(threads or max(1, torch.get_num_threads() // workers)),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path),
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",  # listen to this host only
     }
-    environment["MKL_NUM_THREADS"] = environment["OMP_NUM_THREADS"]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpn-dgl-")))
         (folder / "job").write_bytes(pickle.dumps((job, device_type, log_level)))
@@ -63,6 +62,11 @@ def launch(
             if None not in codes:
                 return pickle.loads((folder / "result").read_bytes())
             time.sleep(_POLL_S)
+
+
+def thread_variables(threads: int) -> dict[str, str]:
+    """The environment that gives a new process this many threads."""
+    return dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
 
 
 def _first_failure(folder: Path, codes: list[int | None]) -> BaseException:
