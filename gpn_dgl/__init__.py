@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gpn_dgl.model.dirichlet import Dirichlet
     from gpn_dgl.model.gpn import GPN
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "GPN",
     "Dirichlet",

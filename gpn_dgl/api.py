@@ -1,6 +1,5 @@
 """The Python interface. The command line calls these same functions."""
 
-import logging
 import shutil
 import tempfile
 import time
@@ -16,27 +15,25 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from gpn_dgl.config_file import read_config
+from gpn_dgl.config_file import layered_choices
 from gpn_dgl.data.read import Data
 from gpn_dgl.errors import GpnError
-from gpn_dgl.files import require_vacant
 from gpn_dgl.parallel.exchange import ShardPlacement
 from gpn_dgl.parallel.group import Group, Result
 from gpn_dgl.parallel.operators import build_operator
 from gpn_dgl.parallel.shards import read_graph, write_shards
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.ppr.operator import Diffusion
-from gpn_dgl.settings import MAX_WORKERS, Settings, checked
-from gpn_dgl.training.jobs import PredictJob, TrainJob
-from gpn_dgl.training.plan import planned_prediction, planned_training
+from gpn_dgl.rules import NOT_NEGATIVE
+from gpn_dgl.settings import CHECKPOINT_EVERY_S, MAX_WORKERS, Settings, checked
+from gpn_dgl.training.jobs import Conduct, PredictJob
+from gpn_dgl.training.plan import begun_training, planned_prediction
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
 from gpn_dgl.training.tables import read_table, require_table_name, write_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-log = logging.getLogger(__name__)
 
 Place: TypeAlias = str | PathLike[str]
 
@@ -113,14 +110,6 @@ class Model:
             return team.run(PredictJob(shards, self._trained, sizes, self._run.ppr, consume))
 
 
-def _choices(config: Place | None, given: dict[str, Any]) -> dict[str, Any]:
-    from_file = read_config(Path(config).expanduser()) if config else {}
-    if "preset" in given and from_file.get("preset", given["preset"]) != given["preset"]:
-        # The file's other lines would override the new preset, leaving only its name.
-        raise GpnError(f"{config} is for the preset {from_file['preset']}, not {given['preset']}; give one of the two")
-    return from_file | given
-
-
 def fit(
     data: Data,
     out: Place | None = None,
@@ -128,42 +117,30 @@ def fit(
     config: Place | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    checkpoint_every: float = CHECKPOINT_EVERY_S,
     **settings: Any,
 ) -> Model:
     """Trains on `data`. Keyword `settings` override the YAML file `config`, which overrides the preset.
 
     The run goes to the folder `out`, where an unfinished one is resumed. Without `out` it lasts as long as the
-    returned model, unless that is saved. Under torchrun, every process makes this call.
+    returned model, unless that is saved. A checkpoint is written after `checkpoint_every` seconds, and on a signal to
+    stop. Under torchrun or srun, every process makes this call.
 
     >>> model = fit("demo", epochs=30, progress=False)
     >>> model.predict().nlargest(5, "epistemic").shape  # the five nodes with the least evidence
     (5, 11)
     """
-    started = time.time()
-    choices = _choices(config, checked(settings))
+    conduct = Conduct(time.time(), progress, NOT_NEGATIVE.checked("checkpoint_every", checkpoint_every))
+    choices = layered_choices(config, checked(settings))
     with ExitStack() as stack, ExitStack() as unless_finished:
         team = stack.enter_context(assembled_team(choices.get("workers", 0), choices.get("device", "auto")))
         if out is None and team.group.size > 1:
-            raise GpnError("under torchrun, fit needs `out`: a folder that all workers can reach")
+            raise GpnError("under torchrun or srun, fit needs `out`: a folder that all workers can reach")
         run = RunFolder(tempfile.mkdtemp(prefix="gpn-dgl-run-") if out is None else out)
         if out is None:
             unless_finished.callback(shutil.rmtree, run.path)
 
-        def begin() -> TrainJob | None:
-            run.require_usable()
-            plan = planned_training(data, choices, team)
-            if not overwrite:
-                run.require_same(plan.data_description, plan.settings)
-            if overwrite or not run.is_finished:
-                job = plan.job(team, run, started, progress, None if overwrite else run.sizes_to_resume())
-                stack.enter_context(run.locked())
-                run.begin(plan.data_description, plan.settings, job.sizes, overwrite)
-            if run.is_finished:
-                log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
-                return None
-            return job
-
-        if job := team.group.on_leader(begin):
+        if job := team.group.on_leader(lambda: begun_training(data, choices, team, run, overwrite, conduct, stack)):
             team.run(job)
         model = Model(run)
         weakref.finalize(model, unless_finished.pop_all().close)
@@ -176,12 +153,14 @@ def load(run: Place) -> Model:
 
 
 def prepare(data: Data, out: Place, shards: int) -> dict[str, Any]:
-    """Validates `data`, writes it to the new folder `out` in that many shards, and returns the manifest."""
+    """Validates `data`, writes it to the new folder `out` in that many shards, and returns the manifest.
+
+    The same call again goes on with an interrupted one, or finds its work done.
+    """
     if not isinstance(shards, int | np.integer) or not 1 <= shards <= MAX_WORKERS:
         raise GpnError(f"shards must be a whole number from 1 to {MAX_WORKERS:,}, not {shards!r}")
     folder = Path(out).expanduser()
     with assembled_team(device="cpu") as team:
-        team.group.on_leader(lambda: require_vacant(folder))
         return team.group.on_leader(lambda: write_shards(data, int(shards), folder).info)
 
 

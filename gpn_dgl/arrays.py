@@ -1,23 +1,16 @@
-"""Folders of memory-mappable arrays with a versioned manifest, and the cache that is made of them."""
+"""Folders of memory-mappable arrays with a versioned manifest."""
 
 import hashlib
-import logging
-import os
 import zlib
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from filelock import FileLock
 
-from gpn_dgl.errors import GpnError, reading
-from gpn_dgl.files import Format, atomic, remove
+from gpn_dgl.errors import DamagedFile, reading
+from gpn_dgl.files import Format
 from gpn_dgl.memory import free_host_memory
-
-log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
 
@@ -44,22 +37,12 @@ def fingerprint(*parts: object) -> str:
     return digest.hexdigest()[:32]
 
 
-def _checksum(path: Path) -> int:
+def checksum(path: Path) -> int:
     crc = 0
     with path.open("rb") as file:
         while chunk := file.read(1 << 22):
             crc = zlib.crc32(chunk, crc)
     return crc
-
-
-def _append(path: Path, block: np.ndarray, total_rows: int) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()
-    header = {"descr": block.dtype.str, "fortran_order": False, "shape": (total_rows, *block.shape[1:])}
-    with path.open("r+b") as file:
-        np.lib.format.write_array_header_1_0(file, header)  # padded, so that the number of rows can grow
-        file.seek(0, os.SEEK_END)
-        file.write(np.ascontiguousarray(block).data)
 
 
 @dataclass(frozen=True)
@@ -76,18 +59,6 @@ class ArrayFolder:
             return np.asarray(np.load(file, mmap_mode="c" if file.stat().st_size < free_host_memory() else "r"))
 
     @classmethod
-    def write(cls, path: Path, kind: Format, info: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> Self:
-        """A name that comes again adds rows to its array. `info` is read last, so `arrays` may fill it as it goes."""
-        with atomic(path) as partial:
-            rows: Counter[str] = Counter()
-            for name, array in arrays:
-                rows[name] += len(array)
-                _append(partial / f"{name}.npy", array, rows[name])
-            checksums = {name: _checksum(partial / f"{name}.npy") for name in rows}
-            (partial / MANIFEST).write_text(kind.dumps({**info, "crc32": checksums}), encoding="utf-8")
-        return cls(path.resolve(), info)
-
-    @classmethod
     def open(cls, path: Path, kind: Format) -> Self:
         """Checks every file first: the kernels trust the indices that they are given."""
         info = kind.read(path / MANIFEST)
@@ -96,26 +67,6 @@ class ArrayFolder:
         for name, expected in checksums.items():
             file = path / f"{name}.npy"
             with reading(file):
-                if _checksum(file) != expected:
-                    raise GpnError(f"{file} is truncated or damaged: its checksum does not match the manifest")
+                if checksum(file) != expected:
+                    raise DamagedFile(f"{file} is truncated or damaged: its checksum does not match the manifest")
         return cls(path.resolve(), info)
-
-    @classmethod
-    def from_cache(cls, path: Path, kind: Format) -> Self | None:
-        if not path.exists():
-            return None
-        try:
-            return cls.open(path, kind)
-        except GpnError as error:
-            log.warning("Rebuilding a cache entry: %s", error)
-            return None
-
-    @classmethod
-    def to_cache(cls, path: Path, kind: Format, info: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]]) -> Self:
-        """Writes the entry, unless another job has just done so."""
-        with FileLock(path.with_suffix(".lock")):
-            try:
-                return cls.open(path, kind)
-            except GpnError:
-                remove(path)
-                return cls.write(path, kind, info, arrays)

@@ -1,12 +1,16 @@
 """Reads settings from a YAML file."""
 
+from collections.abc import Mapping
+from dataclasses import Field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from gpn_dgl.errors import GpnError, reading
-from gpn_dgl.settings import checked
+from gpn_dgl.rules import checked_by
+from gpn_dgl.settings import FIELDS
 
 
 class _ConfigLoader(yaml.BaseLoader):
@@ -20,7 +24,7 @@ class _ConfigLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path, options: Mapping[str, Field[Any]] = FIELDS) -> dict[str, Any]:
     """The choices in a YAML file of `name: value` lines."""
     with reading(path):
         try:
@@ -31,6 +35,15 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise GpnError(f"{path} must hold lines of the form `name: value`")
     try:
-        return checked(content)
+        return checked_by(options, content)
     except GpnError as error:
         raise GpnError(f"{path}: {error}") from error
+
+
+def layered_choices(config: str | PathLike[str] | None, given: dict[str, Any]) -> dict[str, Any]:
+    """The settings in the file `config`, overridden by those `given`."""
+    from_file = read_config(Path(config).expanduser()) if config else {}
+    if "preset" in given and from_file.get("preset", given["preset"]) != given["preset"]:
+        # The file's other lines would override the new preset, leaving only its name.
+        raise GpnError(f"{config} is for the preset {from_file['preset']}, not {given['preset']}; give one of the two")
+    return from_file | given

@@ -1,12 +1,22 @@
 """The one exception that users are meant to see."""
 
 import difflib
+import errno
+import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LOST_PEER = re.compile("Connection (closed|reset) by|Broken pipe|remote process exited")
 
 
 class GpnError(ValueError):
     """Something the user can put right. The message names the cause, and the command line prints nothing else."""
+
+
+class DamagedFile(GpnError):
+    """It was read, but is not what was written."""
 
 
 def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
@@ -32,16 +42,31 @@ def reading(source: object) -> Iterator[None]:
         raise GpnError(f"cannot read {source}: {error.strerror}") from error
     except Exception as error:
         detail = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise GpnError(f"cannot read {source}: it is truncated, damaged or of another format ({detail})") from error
+        raise DamagedFile(f"cannot read {source}: it is truncated, damaged or of another format ({detail})") from error
+
+
+@contextmanager
+def writing(target: object) -> Iterator[None]:
+    """Names `target` if there is no room for it, which the system reports without a file or with a temporary one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM and not isinstance(error.__cause__, OSError):
+            raise OSError(error.errno, os.strerror(error.errno), str(target)) from error
+        raise
 
 
 def explain(error: BaseException) -> str | None:
     """One line about a failure that the user can put right; None for a fault of this program."""
     if isinstance(error, GpnError):
         return str(error)
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        return f"cannot write {error.filename or 'a file'}: {error.strerror}; make room, then run the command again"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     # On the CPU, torch has no exception class for this.
     if isinstance(error, MemoryError) or "out of memory" in str(error) or "can't allocate memory" in str(error):
         return "out of memory; try a smaller batch_size, a smaller model or more workers"
+    if isinstance(error, RuntimeError) and _LOST_PEER.search(str(error)):
+        return "lost contact with another worker: it was killed, perhaps for lack of memory, or its host went down"
     return None

@@ -10,26 +10,36 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpn_dgl.errors import GpnError, reading
+from gpn_dgl.errors import GpnError, reading, writing
 
 PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def atomic(target: Path) -> Iterator[Path]:
-    """Yields a path at which to create a file or a folder, which becomes `target` only if the block succeeds."""
+def atomic(target: Path, keep_as: Path | None = None) -> Iterator[Path]:
+    """Yields a path at which to create a file or a folder, which becomes `target` only if the block succeeds.
+
+    What it replaces moves to `keep_as`.
+    """
     target = target.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
-    try:
-        yield partial
-        for path in [partial, *partial.rglob("*")]:
-            if path.is_file():
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        remove(partial)
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            sync(partial)
+            if keep_as and target.exists():
+                target.replace(keep_as)
+            partial.replace(target)
+        finally:
+            remove(partial)
+
+
+def sync(path: Path) -> None:
+    """Waits until a file, or all the files in a folder, are on the disk."""
+    for each in filter(Path.is_file, [path, *path.rglob("*")]):
+        with each.open("rb") as file:
+            os.fsync(file.fileno())
 
 
 def remove(path: Path) -> None:

@@ -3,10 +3,12 @@
 import math
 import numbers
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import Field, dataclass, field
 from typing import Any
+
+from gpn_dgl.errors import GpnError, suggestion
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,25 @@ class Rule:
             if self.allows(value := self.parse(given)):
                 return value
         raise ValueError(given)
+
+    def checked(self, name: str, given: Any) -> Any:
+        try:
+            return self.apply(given)
+        except ValueError:
+            raise GpnError(f"{name} must be {self.expected}, not {given!r}") from None
+
+
+def checked_by(options: Mapping[str, Field[Any]], choices: Mapping[Any, Any]) -> dict[str, Any]:
+    """`choices` under their proper names and types. An unknown name or a value out of range is refused."""
+    result = {}
+    for spelling, given in choices.items():
+        name = re.sub(r"[-\s]", "_", str(spelling).strip().lower())
+        if name not in options:
+            raise GpnError(f"unknown setting {spelling!r}{suggestion(name, options)}")
+        if name in result:
+            raise GpnError(f"the setting {name!r} is given twice")
+        result[name] = options[name].metadata["rule"].checked(name, given)
+    return result
 
 
 def _real(value: Any) -> float:
@@ -58,6 +79,11 @@ def one_of(*names: str) -> Rule:
         names.__contains__,
         "|".join(names),
     )
+
+
+def option(default: Any, rule: Rule, group: str, text: str) -> Any:
+    """A dataclass field that can be a flag, under the heading `group`, or a line of a YAML file."""
+    return field(default=default, metadata={"rule": rule, "group": group, "help": text})
 
 
 ABOVE_ZERO = number("above 0", lambda value: value > 0)

@@ -1,15 +1,14 @@
 """Every setting with its default, range and help text, and the presets."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import Field, asdict, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, fields
 from typing import Any
 
-from gpn_dgl.errors import GpnError, suggestion
-from gpn_dgl.rules import ABOVE_ZERO, NOT_NEGATIVE, WIDTHS, Rule, between, number, one_of
+from gpn_dgl.rules import ABOVE_ZERO, NOT_NEGATIVE, WIDTHS, between, checked_by, number, one_of, option
 
 LARGE_TRAINING_SET = 10_000
 MAX_WORKERS = 4096
+CHECKPOINT_EVERY_S = 10.0
 PLACEMENT = ("workers", "device", "memory")  # the settings that say where a job runs
 
 _PAPER = {"operator": "power", "scaling": "binary-row"}
@@ -29,10 +28,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def _setting(default: Any, rule: Rule, group: str, text: str) -> Any:
-    return field(default=default, metadata={"rule": rule, "group": group, "help": text})
-
-
 @dataclass(frozen=True, init=False)
 class Settings:
     """The settings of one run: the defaults, overridden by the preset, overridden by the other keywords.
@@ -41,52 +36,52 @@ class Settings:
     (256, 256)
     """
 
-    preset: str = _setting("auto", one_of(*PRESETS), "run", "auto takes the arxiv sizes from 10,000 training nodes on")
-    seed: int = _setting(0, between(0), "run", "seeds the weights, the dropout masks and the batches")
-    split_seed: int = _setting(0, between(0), "run", "seeds the split that is drawn when the data has none")
-    workers: int = _setting(0, between(0, MAX_WORKERS), "run", "processes; 0 is one for each visible GPU, else one")
-    device: str = _setting("auto", one_of("auto", "cpu", "cuda"), "run", "auto is cuda where a GPU is visible")
-    memory: float = _setting(0.0, NOT_NEGATIVE, "run", "GiB that each worker may fill on its device; 0 is what is free")
-    precision: str = _setting(
+    preset: str = option("auto", one_of(*PRESETS), "run", "auto takes the arxiv sizes from 10,000 training nodes on")
+    seed: int = option(0, between(0), "run", "seeds the weights, the dropout masks and the batches")
+    split_seed: int = option(0, between(0), "run", "seeds the split that is drawn when the data has none")
+    workers: int = option(0, between(0, MAX_WORKERS), "run", "processes; 0 is one for each visible GPU, else one")
+    device: str = option("auto", one_of("auto", "cpu", "cuda"), "run", "auto is cuda where a GPU is visible")
+    memory: float = option(0.0, NOT_NEGATIVE, "run", "GiB that each worker may fill on its device; 0 is what is free")
+    precision: str = option(
         "auto",
         one_of("auto", "float32", "bfloat16"),
         "run",
         "of the encoder in training; auto is bfloat16 from 10,000 training nodes on, where the hardware has it",
     )
 
-    epochs: int = _setting(1000, between(1), "training", "the most epochs after warm-up")
-    patience: int = _setting(50, between(1), "training", "stop after this many epochs without a better validation NLL")
-    warmup_steps: int = _setting(5, between(0), "training", "first steps, which train only the flows")
-    batch_size: int = _setting(0, between(0), "training", "training nodes a step, over all workers; 0 is all that fit")
-    learning_rate: float = _setting(0.01, ABOVE_ZERO, "training", "Adam's step size")
-    weight_decay: float = _setting(1e-3, NOT_NEGATIVE, "training", "coupled decay on the encoder")
-    entropy_weight: float = _setting(1e-4, NOT_NEGATIVE, "training", "weight of the Dirichlet entropy in the loss")
+    epochs: int = option(1000, between(1), "training", "the most epochs after warm-up")
+    patience: int = option(50, between(1), "training", "stop after this many epochs without a better validation NLL")
+    warmup_steps: int = option(5, between(0), "training", "first steps, which train only the flows")
+    batch_size: int = option(0, between(0), "training", "training nodes a step, over all workers; 0 is all that fit")
+    learning_rate: float = option(0.01, ABOVE_ZERO, "training", "Adam's step size")
+    weight_decay: float = option(1e-3, NOT_NEGATIVE, "training", "coupled decay on the encoder")
+    entropy_weight: float = option(1e-4, NOT_NEGATIVE, "training", "weight of the Dirichlet entropy in the loss")
 
-    scaling: str = _setting(
+    scaling: str = option(
         "auto",
         one_of("auto", "row", "binary-row", "standard", "none"),
         "model",
         "of the features; auto is row for word counts and the like, else standard",
     )
-    hidden: tuple[int, ...] = _setting((64,), WIDTHS, "model", "widths of the encoder's hidden layers, or none")
-    dropout: float = _setting(
+    hidden: tuple[int, ...] = option((64,), WIDTHS, "model", "widths of the encoder's hidden layers, or none")
+    dropout: float = option(
         0.5, number("from 0 to below 1", lambda value: 0 <= value < 1), "model", "after each hidden layer"
     )
-    latent: int = _setting(16, between(1, 4096), "model", "width of the latent space")
-    flow_layers: int = _setting(10, between(1, 256), "model", "radial layers for each class")
-    budget: str = _setting(
+    latent: int = option(16, between(1, 4096), "model", "width of the latent space")
+    flow_layers: int = option(10, between(1, 256), "model", "radial layers for each class")
+    budget: str = option(
         "latent", one_of("latent", "per-class"), "model", "(4 pi)^(latent/2), or that times the number of classes"
     )
 
-    operator: str = _setting("push", one_of("push", "power"), "diffusion", "how personalized PageRank is computed")
-    teleport: float = _setting(
+    operator: str = option("push", one_of("push", "power"), "diffusion", "how personalized PageRank is computed")
+    teleport: float = option(
         0.1, number("from 0.001 to 1", lambda value: 1e-3 <= value <= 1), "diffusion", "teleport probability"
     )
-    epsilon: float = _setting(
+    epsilon: float = option(
         1e-4, number("from 1e-9 to 1", lambda value: 1e-9 <= value <= 1), "diffusion", "push: tolerance per edge"
     )
-    top_k: int = _setting(32, between(1, 4096), "diffusion", "push: entries kept in each row")
-    power_steps: int = _setting(10, between(0), "diffusion", "power: iterations")
+    top_k: int = option(32, between(1, 4096), "diffusion", "push: entries kept in each row")
+    power_steps: int = option(10, between(0), "diffusion", "power: iterations")
 
     def __init__(self, /, **choices: Any) -> None:
         choices = checked(choices)
@@ -113,17 +108,17 @@ FIELDS: dict[str, Field[Any]] = {setting.name: setting for setting in fields(Set
 
 
 def checked(choices: Mapping[Any, Any]) -> dict[str, Any]:
-    """`choices` under their proper names and types. An unknown name or a value out of range is refused."""
-    result = {}
-    for spelling, given in choices.items():
-        name = re.sub(r"[-\s]", "_", str(spelling).strip().lower())
-        if name not in FIELDS:
-            raise GpnError(f"unknown setting {spelling!r}{suggestion(name, FIELDS)}")
-        if name in result:
-            raise GpnError(f"the setting {name!r} is given twice")
-        rule = FIELDS[name].metadata["rule"]
-        try:
-            result[name] = rule.apply(given)
-        except ValueError:
-            raise GpnError(f"{name} must be {rule.expected}, not {given!r}") from None
-    return result
+    return checked_by(FIELDS, choices)
+
+
+def as_typed(value: Any) -> str:
+    """A value as a user would type it."""
+    return (",".join(map(str, value)) or "none") if isinstance(value, tuple | list) else str(value)
+
+
+def as_flags(choices: Mapping[str, Any]) -> list[str]:
+    """
+    >>> as_flags({"top_k": 8, "hidden": (64, 64)})
+    ['--top-k=8', '--hidden=64,64']
+    """
+    return [f"--{name.replace('_', '-')}={as_typed(value)}" for name, value in choices.items()]

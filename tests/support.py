@@ -3,12 +3,16 @@
 import json
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import gpn_dgl
+
+DISTRIBUTED = Path(__file__).parents[1] / "distributed"
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -59,6 +63,25 @@ def assert_same_graph(first, second):
 
 def python(*arguments, **options):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def until(condition, seconds=120):
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def epochs_logged(run):
+    log = run / "log.jsonl"
+    return log.read_text().count("\n") if log.exists() else 0
+
+
+def assert_identical(run, other):
+    assert gpn_dgl.load(run).predict().equals(gpn_dgl.load(other).predict())
+    assert (run / "log.jsonl").read_text() == (other / "log.jsonl").read_text()
 
 
 def log_of(model):

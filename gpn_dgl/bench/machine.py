@@ -21,8 +21,12 @@ _MATRIX_WIDTH = {"cpu": 1024, "cuda": 8192}
 _COPIED_VALUES = 1 << 27  # far more than any cache holds
 
 
+def usable_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(psutil.cpu_count()))
+
+
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
+    return len(usable_cores())
 
 
 def description() -> dict[str, Any]:

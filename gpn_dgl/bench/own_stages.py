@@ -15,7 +15,6 @@ from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.operators import pushed_blocks
 from gpn_dgl.parallel.shards import read_graph, write_shards
 from gpn_dgl.training.predict import scored_blocks
-from gpn_dgl.training.recording import recording
 from gpn_dgl.training.trainer import Trainer
 
 _SAMPLED_ROWS = 256
@@ -76,16 +75,18 @@ def predict(space: Workspace, data: str, floors: Floors, group: Group) -> list[M
 
 
 def train(space: Workspace, data: str, floors: Floors, group: Group, precision: str) -> list[Measurement]:
-    """An epoch here always writes a checkpoint, which `train` does at most every ten seconds."""
+    """An epoch here always writes a checkpoint, which `train` does by default every ten seconds."""
     job = space.job(data, floors.footprint.settings.to_dict() | {"precision": precision}, group)
-    trainer = Trainer(job.share(group), job.targets)
+    share = job.share(group)
+    trainer = Trainer(share, job.targets)
     trainer.warm_up()
     steps = repeated(lambda: timed_pass(trainer)[0], space.request.runs)
-    with recording(job.run, trainer.state, job.settings.epochs, show_progress=False) as record:
+    with job.recording(share, trainer.state) as recorder:
 
         def epoch() -> None:
-            record(trainer.epoch(), False)
-            trainer.state.write(job.run.checkpoint)
+            for _ in range(trainer.train.count):
+                recorder.after_step(trainer.advance())
+            recorder.checkpoint()
 
         epochs = repeated(lambda: clocked(epoch, group.device), space.request.runs)
     batches, peak = trainer.train.count, peak_gib(group.device)

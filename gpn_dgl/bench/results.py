@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from gpn_dgl.bench import machine, tables
+from gpn_dgl.bench.scaling import with_speedups
 from gpn_dgl.bench.workspace import Request, Workspace, opened_workspace
 from gpn_dgl.errors import GpnError
-from gpn_dgl.files import Format, atomic, require_vacant
+from gpn_dgl.files import Format, atomic, require_vacant, write_text
+from gpn_dgl.settings import Settings
 
 RESULTS = Format("gpn-dgl-bench", 1)
 
@@ -27,13 +29,35 @@ def run_benchmark(kind: str, measure: Callable[[Workspace], dict[str, Any]], req
         failure = "; ".join(f"{what} failed: {reason}" for what, reason in space.failed.items())
         if not results["rows"]:
             raise GpnError(next(iter(space.failed.values())))
-
-        from gpn_dgl.bench import plots
-
-        table = getattr(tables, f"{kind}_table")(results)
-        (folder / "results.json").write_text(RESULTS.dumps(results), encoding="utf-8")
-        (folder / "table.md").write_text(table, encoding="utf-8")
-        getattr(plots, f"{kind}_plot")(results).savefig(folder / "plot.png", dpi=120)
+        table = _write(results, folder)
     if failure:
         raise GpnError(f"{failure}. The other results are in {out}")
+    return table
+
+
+def join_scaling(parts: dict[int, Path], out: Path) -> str | None:
+    """`parts` are the folders of jobs that each measure one number of workers. Returns the table, once there is one."""
+    found = {count: RESULTS.read(folder / "results.json") for count, folder in parts.items() if folder.exists()}
+    if not found:
+        return None
+    first, failed, rows = found[min(found)], {}, []
+    for count in parts:
+        if count not in found:
+            failed[f"{count} worker(s)"] = "its job has not finished"
+        elif differences := Settings(**first["settings"]).differences(Settings(**found[count]["settings"])):
+            failed[f"{count} worker(s)"] = f"the others ran with {'; '.join(differences)}"
+        else:
+            failed |= found[count]["failed"]
+            rows += [row | {"hardware": found[count]["hardware"]} for row in found[count]["rows"]]
+    return _write(first | {"rows": with_speedups(rows), "failed": failed}, out)
+
+
+def _write(results: dict[str, Any], folder: Path) -> str:
+    from gpn_dgl.bench import plots
+
+    table = getattr(tables, f"{results['benchmark']}_table")(results)
+    write_text(folder / "results.json", RESULTS.dumps(results))
+    write_text(folder / "table.md", table)
+    with atomic(folder / "plot.png") as partial:
+        getattr(plots, f"{results['benchmark']}_plot")(results).savefig(partial, format="png", dpi=120)
     return table

@@ -47,7 +47,7 @@ def measure_stages(space: Workspace, chosen_peers: Collection[str], shards: int)
 
 
 def _footprint(space: Workspace, data: str, group: Group) -> Footprint:
-    plan = planned_training(data, {"epochs": _COMMAND_EPOCHS} | space.request.choices, Team(group, 1))
+    plan = planned_training(data, {"epochs": _COMMAND_EPOCHS} | space.request.choices, Team.of(group))
     return plan.footprint
 
 

@@ -1,9 +1,10 @@
-"""Results as Markdown tables, which read as well in a terminal."""
+"""Results as Markdown tables."""
 
 import statistics
 from typing import Any
 
 from gpn_dgl.bench.measure import OURS
+from gpn_dgl.markdown import markdown_table
 
 _DETAILS = {
     "cut_share": "cuts {:.0%} of the edges",
@@ -49,7 +50,7 @@ def stages_table(results: dict[str, Any]) -> str:
             }
         )
     about = f"{graph['nodes']:,} nodes, {graph['edges']:,} edges; the command trains {results['command_epochs']} epochs"
-    return "\n\n".join([f"{_heading(results)}; {about}", _markdown(lines), *_untimed(results)]) + "\n"
+    return "\n\n".join([f"{_heading(results)}; {about}", markdown_table(lines), *_untimed(results)]) + "\n"
 
 
 def scaling_table(results: dict[str, Any]) -> str:
@@ -78,7 +79,9 @@ def scaling_table(results: dict[str, Any]) -> str:
     ]
     if any(row["shared"] for row in results["rows"]):
         notes.append("\\* These workers shared cores or GPUs, so their times say nothing about scaling.")
-    return "\n\n".join([f"{_heading(results)}; {results['settings']['precision']}", _markdown(lines), *notes]) + "\n"
+    return (
+        "\n\n".join([f"{_heading(results)}; {results['settings']['precision']}", markdown_table(lines), *notes]) + "\n"
+    )
 
 
 def mean_of(row: dict[str, Any], name: str) -> float:
@@ -103,9 +106,3 @@ def _heading(results: dict[str, Any]) -> str:
 def _spread(seconds: dict[str, Any], name: str = "time") -> dict[str, str]:
     extremes = f"{in_time(seconds['min'])} to {in_time(seconds['max'])}" if seconds["runs"] > 1 else ""
     return {name: in_time(seconds["median"]), "range": extremes}
-
-
-def _markdown(lines: list[dict[str, str]]) -> str:
-    widths = [max(3, len(title), *(len(line[title]) for line in lines)) for title in lines[0]]
-    table = [list(lines[0]), ["-" * width for width in widths], *(list(line.values()) for line in lines)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in table)

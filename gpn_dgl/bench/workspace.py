@@ -6,7 +6,6 @@ Graphs are only ever touched in fresh processes. A child inherits its parent's p
 import logging
 import os
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,8 +18,9 @@ from gpn_dgl.errors import GpnError, explain
 from gpn_dgl.files import cache_folder
 from gpn_dgl.parallel.group import Group, Result, resolve_device
 from gpn_dgl.parallel.launch import launch
+from gpn_dgl.parallel.ranks import heads_several_nodes
 from gpn_dgl.parallel.team import Team
-from gpn_dgl.training.jobs import TrainJob
+from gpn_dgl.training.jobs import Conduct, TrainJob
 from gpn_dgl.training.plan import planned_training
 from gpn_dgl.training.run_folder import RunFolder
 
@@ -57,9 +57,16 @@ class Workspace:
     skipped_peers: dict[str, str] = field(default_factory=dict)
 
     def on_workers(self, job: Callable[[Group], Result], workers: int) -> Result:
-        """One worker runs without a process group, as it does in `train`."""
+        """One worker runs without a process group, as it does in `train`. Several spread over a Slurm job's nodes."""
         job = job if workers > 1 else partial(_without_group, job)
-        return launch(job, workers, self.request.device, self.request.threads, quiet=True)
+        return launch(
+            job,
+            workers,
+            self.request.device,
+            self.request.threads,
+            quiet=True,
+            by_srun=workers > 1 and heads_several_nodes(),
+        )
 
     def in_a_process(self, work: Callable[..., Result], *arguments: Any) -> Result:
         return self.on_workers(partial(_call, work, arguments), 1)
@@ -73,8 +80,8 @@ class Workspace:
         return str(file)
 
     def job(self, data: str | Path, choices: dict[str, Any], group: Group) -> TrainJob:
-        team, run = Team(group, group.size), RunFolder(self.folder / "timed-run")
-        return group.on_leader(lambda: planned_training(data, choices, team).job(team, run, time.time(), False, None))
+        team, run = Team.of(group), RunFolder(self.folder / "timed-run")
+        return group.on_leader(lambda: planned_training(data, choices, team).job(team, run, Conduct()))
 
     @contextmanager
     def attempting(self, what: str, is_ours: bool = True) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """The `bench` commands."""
 
-import signal
 from argparse import Namespace
 from functools import partial
 from typing import Any
@@ -15,10 +14,12 @@ from gpn_dgl.bench.stages import measure_stages
 from gpn_dgl.bench.workspace import Request
 from gpn_dgl.errors import GpnError
 from gpn_dgl.parallel.group import resolve_device
+from gpn_dgl.parallel.ranks import launched_rank
 
 
 def bench(options: Namespace, choices: dict[str, Any]) -> str:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a time limit then clears up as Ctrl-C does
+    if (rank := launched_rank()) and rank.size > 1:
+        raise GpnError("bench starts its own workers; run it once, without srun or torchrun, or use `gpn-dgl submit`")
     out = options.out.expanduser()
     if options.benchmark == "graph":
         if out.exists() or out.suffix.lower() != ".npz":
@@ -34,7 +35,9 @@ def bench(options: Namespace, choices: dict[str, Any]) -> str:
         most = torch.cuda.device_count() if on_gpus else cores()
         counts = sorted(options.counts or [2**power for power in range(most.bit_length())])
         threads = max(1, cores() // max(counts)) if on_gpus else 1
-        measure = partial(measure_scaling, modes=options.modes, counts=counts)
+        if options.only not in (None, *counts):
+            raise GpnError(f"--only {options.only} is not among the numbers of workers, {counts}")
+        measure = partial(measure_scaling, modes=options.modes, counts=counts, only=options.only)
     request = Request(
         options.data, choices, options.runs, options.threads or threads, options.scale, options.graph_seed
     )

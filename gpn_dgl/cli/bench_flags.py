@@ -63,6 +63,9 @@ def add_benchmarks(commands: Any) -> None:
         metavar="N,N",
         help="the numbers of workers (default: powers of two, up to the GPUs or else the cores)",
     )
+    option(
+        scaling, "--only", between(1, MAX_WORKERS), None, "measure just this one of --workers, as a submitted job does"
+    )
     scaling.add_argument(
         "--mode",
         dest="modes",

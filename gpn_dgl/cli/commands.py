@@ -1,40 +1,38 @@
-"""Runs a command, and turns what the user can put right into one line and an exit code."""
+"""Runs a command."""
 
 import logging
-import os
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import gpn_dgl
+from gpn_dgl.cli.failure import report_failure
+from gpn_dgl.cli.flags import chosen_settings
 from gpn_dgl.cli.parser import parse
-from gpn_dgl.cli.summary import prepare_summary, train_summary
-from gpn_dgl.errors import explain
-from gpn_dgl.settings import FIELDS, checked
+from gpn_dgl.cli.summary import doctor_summary, prepare_summary, train_summary
+from gpn_dgl.errors import GpnError
+from gpn_dgl.parallel.ranks import launched_rank
+from gpn_dgl.signals import Stopped, stoppable
 
 Summary: TypeAlias = Callable[[], str]  # built only by a process that prints it: that of train reads every prediction
 
 
-def _settings(options: Namespace) -> dict[str, Any]:
-    return checked({name: value for name, value in vars(options).items() if name in FIELDS})
-
-
 def _train(options: Namespace) -> Summary:
-    settings = _settings(options)
+    settings = chosen_settings(options)
     model = gpn_dgl.fit(
         options.data,
         options.out,
         config=options.config,
         overwrite=options.overwrite,
         progress=not options.quiet,
+        checkpoint_every=options.checkpoint_every,
         **settings,
     )
     return lambda: train_summary(model, options.out)
 
 
 def _predict(options: Namespace) -> Summary:
-    nodes = gpn_dgl.load(options.run).write_predictions(options.out, options.data, **_settings(options))
+    nodes = gpn_dgl.load(options.run).write_predictions(options.out, options.data, **chosen_settings(options))
     return lambda: f"Wrote predictions for {nodes:,} nodes to {options.out}"
 
 
@@ -46,26 +44,61 @@ def _prepare(options: Namespace) -> Summary:
 def _bench(options: Namespace) -> Summary:
     from gpn_dgl.cli.bench import bench
 
-    report = bench(options, _settings(options))
+    report = bench(options, chosen_settings(options))
     return lambda: report
 
 
+def _submit(options: Namespace) -> Summary:
+    from gpn_dgl.cli.submit import submit, watch
+
+    report = watch(options) if options.command == "watch" else submit(options)
+    return lambda: report
+
+
+def _doctor(options: Namespace) -> Summary:
+    from gpn_dgl.cluster.doctor import examine
+
+    settings = chosen_settings(options)
+    description, findings = examine(settings.get("workers", 0), settings.get("device", "auto"))
+    if failed := [finding.subject for finding in findings if not finding.ok]:
+        raise GpnError(f"failed checks: {', '.join(failed)}\n\n{doctor_summary(description, findings)}")
+    return lambda: doctor_summary(description, findings)
+
+
+_COMMANDS = {
+    "train": _train,
+    "predict": _predict,
+    "prepare": _prepare,
+    "bench": _bench,
+    "submit": _submit,
+    "watch": _submit,
+    "doctor": _doctor,
+}
+
+
+def _how_to_resume(options: Namespace) -> str:
+    if options.command == "submit":
+        return "; any jobs that were submitted go on"
+    if options.command == "train" and options.overwrite:
+        return "; the same command without --overwrite resumes"
+    return "; the same command resumes" if options.command in ("train", "prepare") else ""
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parse(arguments)
-    speaks = not options.quiet and os.environ.get("RANK", "0") == "0"
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("gpn_dgl").setLevel(logging.INFO if speaks else logging.WARNING)
-    try:
-        summary = {"train": _train, "predict": _predict, "prepare": _prepare, "bench": _bench}[options.command](options)
-        if speaks:
-            print(summary())
-    except KeyboardInterrupt:
-        hint = "; the same command resumes the run" if options.command == "train" and not options.overwrite else ""
-        print(f"gpn-dgl: interrupted{hint}", file=sys.stderr)
-        return 130
-    except Exception as error:
-        if (message := explain(error)) is None:
-            raise
-        print(f"gpn-dgl: error: {message}", file=sys.stderr)
-        return 1
+    how_to_resume = ""
+    with stoppable():
+        try:
+            options = parse(arguments)
+            how_to_resume, rank = _how_to_resume(options), launched_rank()
+            speaks = not options.quiet and not (rank and rank.number)
+            logging.basicConfig(format="%(message)s")
+            logging.getLogger("gpn_dgl").setLevel(
+                logging.INFO if speaks and options.command != "doctor" else logging.WARNING
+            )
+            with stoppable():
+                summary = _COMMANDS[options.command](options)
+            if speaks:
+                print(summary(), flush=True)
+        except (Exception, KeyboardInterrupt, Stopped) as error:
+            return report_failure(error, how_to_resume)
     return 0

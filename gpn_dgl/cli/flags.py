@@ -2,28 +2,46 @@
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import Field
+from typing import Any, NoReturn
 
+from gpn_dgl.errors import GpnError
 from gpn_dgl.rules import Rule
-from gpn_dgl.settings import FIELDS
+from gpn_dgl.settings import FIELDS, as_typed, checked
+
+
+class UsageError(GpnError):
+    """A mistake in the flags themselves."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\nSee `{self.prog} --help`.")
+
+
+def add_options(parser: argparse.ArgumentParser, options: Mapping[str, Field[Any]]) -> None:
+    """One that is not typed stays out of the result, so that a preset or a file can fill it."""
+    titles = dict.fromkeys(option.metadata["group"] for option in options.values())
+    groups = {title: parser.add_argument_group(title) for title in titles}
+    for name, option in options.items():
+        about, is_unset = option.metadata, option.default in ("", ())
+        groups[about["group"]].add_argument(
+            f"--{name.replace('_', '-')}",
+            action="append" if option.default == () else "store",
+            default=argparse.SUPPRESS,
+            metavar=about["rule"].metavar,
+            help=about["help"] if is_unset else f"{about['help']} (default: {as_typed(option.default)})",
+        )
 
 
 def add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
-    """A setting that is not typed stays out of the result, so that a preset or a config file can fill it."""
-    groups = {
-        title: parser.add_argument_group(title) for title in dict.fromkeys(FIELDS[n].metadata["group"] for n in names)
-    }
-    for name in names:
-        default, about = FIELDS[name].default, FIELDS[name].metadata
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
-        groups[about["group"]].add_argument(
-            f"--{name.replace('_', '-')}",
-            default=argparse.SUPPRESS,
-            metavar=about["rule"].metavar,
-            help=f"{about['help']} (default: {shown})",
-        )
+    add_options(parser, {name: FIELDS[name] for name in names})
+
+
+def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
+    return checked({name: value for name, value in vars(options).items() if name in FIELDS})
 
 
 def add_command(commands: Any, name: str, usage: str, summary: str, details: str) -> argparse.ArgumentParser:

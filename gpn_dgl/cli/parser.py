@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
 
 from gpn_dgl import __version__
 from gpn_dgl.cli.bench_flags import GENERATED, add_benchmarks
-from gpn_dgl.cli.flags import add_command, add_settings
+from gpn_dgl.cli.flags import Parser, add_command, add_settings, obeying
+from gpn_dgl.cli.submit_flags import CONTROLS, add_submit, parse_control
 from gpn_dgl.errors import suggestion
-from gpn_dgl.settings import FIELDS, PLACEMENT
+from gpn_dgl.rules import NOT_NEGATIVE
+from gpn_dgl.settings import CHECKPOINT_EVERY_S, FIELDS, PLACEMENT
 
 _DATA = (
     "demo, cora-ml, citeseer, pubmed, amazon-photos, amazon-computers, coauthor-cs, coauthor-physics, ogbn-arxiv or "
@@ -19,13 +20,48 @@ _DATA = (
 )
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"gpn-dgl: error: {message}\nSee `{self.prog} --help`.\n")
+_SUBMITTABLE = ("train", "bench", "predict", "prepare")
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(
+def parse(arguments: Sequence[str] | None, outer: argparse.ArgumentParser | None = None) -> argparse.Namespace:
+    """`outer` is the parser of `submit`, if that was in front of the `arguments`."""
+    options, unknown = _parser().parse_known_args(arguments)
+    if options.command == "submit":
+        return _with_submitted(options, unknown)
+    if getattr(options, "data", "") is None and len(unknown) == 1 and unknown[0][:1] != "-":
+        options.data = unknown.pop()  # argparse misses an optional positional that follows a flag
+    if unknown:
+        _refuse_unknown(options.parser, unknown[0], outer)
+    if options.command == "bench" and options.data is None:
+        options.data = GENERATED[0]
+    return options
+
+
+def _with_submitted(options: argparse.Namespace, rest: list[str]) -> argparse.Namespace:
+    """What `submit` has not recognised is the command to submit."""
+    command, *rest = (rest[1:] if rest[:1] == ["--"] else rest) or [""]
+    if command in CONTROLS:
+        return argparse.Namespace(command="watch", **vars(parse_control([command, *rest])))
+    if command.startswith("-"):
+        _refuse_unknown(options.parser, command)
+    if command not in _SUBMITTABLE:
+        choices = f"{', '.join(_SUBMITTABLE)} or {', '.join(CONTROLS)}"
+        options.parser.error(f"submit must be followed by one of {choices}" + f", not {command!r}" * bool(command))
+    options.arguments = [command, *rest]
+    options.submitted = parse(options.arguments, options.parser)
+    return options
+
+
+def _refuse_unknown(
+    parser: argparse.ArgumentParser, argument: str, outer: argparse.ArgumentParser | None = None
+) -> None:
+    word = argument.split("=")[0]
+    flags = re.findall(r"--([a-z-]+)", parser.format_help() + (outer.format_help() if outer else ""))
+    parser.error(f"unknown argument {word}{suggestion(word.lstrip('-'), flags, prefix='--')}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Parser(
         prog="gpn-dgl",
         description="Classifies the nodes of a graph, and says how far each answer can be trusted.",
         allow_abbrev=False,
@@ -47,6 +83,13 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     train.add_argument("--config", metavar="FILE", type=Path, help="YAML settings, such as a run's config.yaml")
     train.add_argument("--overwrite", action="store_true", help="replace the run in RUN")
+    train.add_argument(
+        "--checkpoint-every",
+        metavar="SECONDS",
+        type=obeying(NOT_NEGATIVE),
+        default=CHECKPOINT_EVERY_S,
+        help=f"between checkpoints, {CHECKPOINT_EVERY_S:g} unless given; a signal to stop writes one too",
+    )
     add_settings(train, list(FIELDS))
 
     predict = command(
@@ -64,22 +107,22 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "prepare",
         "DATA --out DIR --shards N",
         "check a graph and write its shards",
-        "Checks a graph and writes it as memory-mappable shards, which train and predict take as DATA.",
+        "Checks a graph and writes it as memory-mappable shards, which train and predict take as DATA. "
+        "The same command again resumes.",
     )
     prepare.add_argument("data", metavar="DATA", help=_DATA)
     prepare.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
     prepare.add_argument("--shards", metavar="N", type=int, required=True, help="one for each worker that will use it")
 
     add_benchmarks(commands)
+    add_submit(commands)
 
-    options, unknown = parser.parse_known_args(arguments)
-    chosen = options.parser
-    if options.data is None and len(unknown) == 1 and unknown[0][:1] != "-":
-        options.data = unknown.pop()  # argparse misses an optional positional that follows a flag
-    if unknown:
-        word = unknown[0].split("=")[0]
-        flags = re.findall(r"--([a-z-]+)", chosen.format_help())
-        chosen.error(f"unknown argument {word}{suggestion(word.lstrip('-'), flags, prefix='--')}")
-    if options.command == "bench" and options.data is None:
-        options.data = GENERATED[0]
-    return options
+    doctor = command(
+        "doctor",
+        "[--workers N]",
+        "check this machine, or the nodes of a job",
+        "Prints versions, devices and kernels, and checks that these work and that the workers reach each other. "
+        "It starts at least two workers, unless torchrun or srun has started it.",
+    )
+    add_settings(doctor, ["workers", "device"])
+    return parser

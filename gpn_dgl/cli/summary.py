@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpn_dgl.api import Model
+    from gpn_dgl.cluster.doctor import Finding
 
 _SHOWN_NODES = 5
 
@@ -57,3 +58,8 @@ def prepare_summary(manifest: dict[str, Any], out: Path) -> str:
     return (
         f"Wrote {manifest['nodes']:,} nodes and {manifest['edges']:,} edges to {out} in {manifest['shards']} shard(s)"
     )
+
+
+def doctor_summary(description: str, findings: list["Finding"]) -> str:
+    lines = [f"{'ok' if finding.ok else 'FAILED':<8}{finding.subject}: {finding.text}" for finding in findings]
+    return "\n".join([description, "", *lines])

@@ -1,6 +1,7 @@
 """Finds the reader for whatever the user gave."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union
 
@@ -43,8 +44,13 @@ def _read_path(path: Path) -> Graph:
         return _read_file(path)
     if (path / "raw").is_dir():
         return read_ogb_folder(path)
+    return named_graph(path)()
+
+
+def named_graph(path: Path) -> Callable[[], Graph]:
+    """The loader for what is neither a file nor an OGB folder."""
     if load := loader_for(str(path)):
-        return load()
+        return load
     if path.is_dir():
         raise GpnError(f"{path} is neither an OGB folder (it has no raw/) nor a folder that `gpn-dgl prepare` wrote")
     raise GpnError(f"{path} does not exist and is not the name of a graph{suggestion(str(path), loaders())}")

@@ -20,6 +20,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(_CPU.get("avx512_bf16"))
 
 
+def dense_library(device: torch.device) -> str:
+    """What does large float32 products."""
+    if device.type == "cuda":
+        return "cuBLAS"
+    return "oneDNN" if _CONVOLUTIONS_ARE_FASTER else "MKL" if torch.backends.mkl.is_available() else "BLAS"
+
+
 def _as_images(rows: Tensor) -> Tensor:
     return rows.contiguous().view(_IMAGES, -1, 1, rows.shape[1]).permute(0, 3, 1, 2)
 

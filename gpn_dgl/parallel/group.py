@@ -1,12 +1,8 @@
 """The workers of one job and what they do together. A lone worker is a group too."""
 
-import atexit
-import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,9 +14,6 @@ from gpn_dgl.errors import GpnError
 
 Result = TypeVar("Result")
 Block = TypeVar("Block")
-
-# Workers wait this long while the leader reads and shards a large graph. A dead worker is noticed by its launcher.
-_TIMEOUT = timedelta(hours=24)
 
 
 def resolve_device(choice: str) -> str:
@@ -45,9 +38,14 @@ class Group:
         return self.rank == 0
 
     @property
+    def has_own_gpus(self) -> bool:
+        """Whether each worker is known to have one, which NCCL needs."""
+        return "nccl" in (self.backend or "")
+
+    @property
     def _wire(self) -> torch.device:
         """Where a tensor must be in order to be sent."""
-        if self.backend == "nccl" or (self.device.type == "cuda" and "nccl" in (self.backend or "")):
+        if self.backend == "nccl" or (self.device.type == "cuda" and self.has_own_gpus):
             return torch.device("cuda", torch.cuda.current_device())
         return torch.device("cpu")
 
@@ -57,6 +55,13 @@ class Group:
         if self.backend:
             dist.all_reduce(summed)
         return summed.cpu().numpy()
+
+    def everyones(self, value: Result) -> list[Result]:
+        """Each worker's `value`, by rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
 
     def all_to_all(self, rows: Tensor, send: list[int], receive: list[int]) -> Tensor:
         """Sends consecutive runs of `rows` to the workers in turn, and returns what they sent here."""
@@ -119,33 +124,3 @@ class Group:
     def synchronize(self) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
-
-
-@contextmanager
-def joined_group(device_type: str, store: dist.Store | None = None) -> Iterator[Group]:
-    """Joins the workers that torchrun's environment variables describe, unless this process already has.
-
-    The group lasts until the process ends: a second one would find the first one's addresses in the store, and hang.
-    """
-    local_rank, local_size = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    device = torch.device("cpu")
-    if device_type == "cuda":
-        device = torch.device("cuda", local_rank % torch.cuda.device_count())
-        torch.cuda.set_device(device)
-
-    if not dist.is_initialized():
-        own_gpus = dist.is_nccl_available() and local_size <= torch.cuda.device_count()  # NCCL cannot share one
-        backend = "cpu:gloo,cuda:nccl" if own_gpus else "gloo"
-        rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-        dist.init_process_group(backend, rank=rank, world_size=size, store=store, timeout=_TIMEOUT)
-        atexit.register(_leave)
-    try:
-        yield Group(device, dist.get_rank(), dist.get_world_size(), dist.get_backend())
-    except BaseException:
-        atexit.unregister(_leave)  # leaving in good order would wait for workers that are waiting for this one
-        raise
-
-
-def _leave() -> None:
-    if dist.is_initialized():
-        dist.destroy_process_group()

@@ -3,7 +3,9 @@
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ import numpy as np
 
 from gpn_dgl.arrays import ArrayFolder, fingerprint, row_blocks
 from gpn_dgl.data.topology import Topology
+from gpn_dgl.drafts import Draft, cache_entry
+from gpn_dgl.errors import DamagedFile, GpnError
 from gpn_dgl.files import Format, cache_folder
 from gpn_dgl.kernels.push import ForwardPush, PushRows
 from gpn_dgl.parallel.group import Group
@@ -24,6 +28,9 @@ log = logging.getLogger(__name__)
 PPR_ROWS = Format("gpn-dgl-ppr", 1)
 _ALGORITHM = 2  # in the cache key: raise it when push gives other rows
 _BLOCK_ENTRIES = 1 << 23
+# A stop waits for a block and loses it. A row takes at most 1 / (teleport x epsilon) edge updates.
+_BLOCK_UPDATES = {"cpu": 1e10, "cuda": 1e12}
+_FEWEST_BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -45,27 +52,34 @@ def build_operator(
     identity = {"topology": topology_id, **{name: getattr(settings, name) for name in ("teleport", "epsilon", "top_k")}}
     key = fingerprint(PPR_ROWS, _ALGORITHM, identity, group.device.type)
 
-    def find() -> ArrayFolder | None:
-        if kept and kept.exists() and (rows := ArrayFolder.open(kept, PPR_ROWS)).info["identity"] == identity:
-            return rows
-        return ArrayFolder.from_cache(cache_folder("ppr") / key, PPR_ROWS)
+    draft: Draft  # the leader's
 
-    def store(blocks: Iterator[tuple[PushRows, float]]) -> ArrayFolder:
-        info: dict[str, Any] = {"identity": identity, "seconds": 0.0}
+    def find() -> tuple[ArrayFolder | None, int]:
+        nonlocal draft
+        if kept and kept.exists() and (rows := _kept_rows(kept)).info["identity"] == identity:
+            return rows, topology.nodes
+        entry = stack.enter_context(cache_entry(cache_folder("ppr") / key, PPR_ROWS))
+        if isinstance(entry, ArrayFolder):
+            return entry, topology.nodes
+        draft = entry
+        draft.info = draft.info or {"identity": identity, "seconds": 0.0}
+        if done := draft.rows("nodes"):
+            log.info(f"PPR: going on after {done:,} of {topology.nodes:,} rows")
+        return None, done
 
-        def arrays() -> Iterator[tuple[str, np.ndarray]]:
-            kept_mass, unsettled = [], []
-            for rows, seconds in blocks:
-                info["seconds"] += seconds
-                kept_mass.append(rows.weights.sum(1))
-                unsettled.append(rows.unsettled)
-                yield from rows._asdict().items()
-            info["report"] = push_report(np.concatenate(kept_mass), np.concatenate(unsettled), settings.epsilon)
+    def add(rows: PushRows, seconds: float) -> None:
+        draft.info["seconds"] += seconds
+        draft.add(rows._asdict())
 
-        return ArrayFolder.to_cache(cache_folder("ppr") / key, PPR_ROWS, info, arrays())
+    def finish() -> ArrayFolder:
+        draft.info["report"] = push_report(draft["weights"].sum(1), draft["unsettled"], settings.epsilon)
+        return draft.finish(PPR_ROWS)
 
-    found = group.on_leader(find)
-    folder = found or group.consumed_on_leader(pushed_blocks(topology, settings, group), store)
+    with ExitStack() as stack:
+        found, done = group.on_leader(find)
+        for block in () if found else pushed_blocks(topology, settings, group, done):
+            group.on_leader(partial(add, *block))
+        folder = found or group.on_leader(finish)
     report, seconds = {"operator": "push", "reused": bool(found), **folder.info["report"]}, folder.info["seconds"]
     if group.is_leader:
         log.info(
@@ -78,8 +92,17 @@ def build_operator(
     )
 
 
-def pushed_blocks(topology: Topology, settings: Settings, group: Group) -> Iterator[tuple[PushRows, float]]:
-    """All rows in order, on the leader, each block with its seconds. Workers take every n-th source."""
+def _kept_rows(folder: Path) -> ArrayFolder:
+    try:
+        return ArrayFolder.open(folder, PPR_ROWS)
+    except DamagedFile as error:
+        raise GpnError(f"{error}. Delete {folder}, and its rows will be computed again") from error
+
+
+def pushed_blocks(
+    topology: Topology, settings: Settings, group: Group, first: int = 0
+) -> Iterator[tuple[PushRows, float]]:
+    """Rows from `first` on, in order, on the leader, each block with its seconds. Workers take every n-th source."""
     parameters = settings.teleport, settings.epsilon, settings.top_k, group.device
     start = time.perf_counter()
     push = ForwardPush(topology, *parameters)
@@ -87,8 +110,10 @@ def pushed_blocks(topology: Topology, settings: Settings, group: Group) -> Itera
     push.compile()
     group.total(0)
 
-    for block in row_blocks(topology.nodes, settings.top_k, _BLOCK_ENTRIES):
+    in_time = group.size * _BLOCK_UPDATES[group.device.type] * settings.teleport * settings.epsilon
+    block_rows = min(_BLOCK_ENTRIES // settings.top_k, max(_FEWEST_BLOCK_ROWS * group.size, int(in_time)))
+    for block in row_blocks(topology.nodes - first, 1, block_rows):
         start = time.perf_counter()
-        sources = np.arange(block.start + group.rank, block.stop, group.size)
+        sources = first + np.arange(block.start + group.rank, block.stop, group.size)
         rows = PushRows(*group.collect(sources, *push(sources)))
         yield rows, time.perf_counter() - start + (0 if block.start else setting_up)

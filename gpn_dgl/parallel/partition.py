@@ -1,7 +1,9 @@
 """Assigns nodes to shards: few edges cut, and the same work for every worker."""
 
+import ctypes
 import io
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -20,6 +22,7 @@ from gpn_dgl.parallel.streaming_partition import streaming_partition
 METIS_MOST_EDGES = 2_000_000
 _MOST_IMBALANCE = 1.05
 _BLOCK_ENTRIES = 1 << 20
+_M_PERTURB = -6  # from glibc's malloc.h
 
 
 def partition(graph: Graph, shards: int) -> np.ndarray:
@@ -41,8 +44,22 @@ def metis_partition(graph: Graph, shards: int) -> np.ndarray:
 
     without_loops = dgl.remove_self_loop(graph.to_dgl(with_features=False))
     one_type = torch.zeros(graph.topology.nodes, dtype=torch.int64)
-    with _silence():
-        return dgl.metis_partition_assignment(without_loops, shards, one_type, balance_edges=True).numpy()
+    # DGL's METIS reads memory that it never wrote. Only with that zeroed, and by bisection, does its cut repeat.
+    with _silence(), _zeroed_allocations():
+        parts = dgl.metis_partition_assignment(without_loops, shards, one_type, balance_edges=True, mode="recursive")
+    return parts.numpy()
+
+
+@contextmanager
+def _zeroed_allocations() -> Iterator[None]:
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    ctypes.CDLL(None).mallopt(_M_PERTURB, 0xFF)  # malloc fills with the complement
+    try:
+        yield
+    finally:
+        ctypes.CDLL(None).mallopt(_M_PERTURB, 0)
 
 
 def _evened_out(owner: np.ndarray, shards: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A graph divided among workers. All share the topology; each reads only its own features."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,9 @@ from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.read import Data, read_source
 from gpn_dgl.data.scaling import suggested_scaling
 from gpn_dgl.data.topology import Topology
-from gpn_dgl.files import Format, cache_folder
+from gpn_dgl.drafts import Draft, cache_entry, drafting
+from gpn_dgl.errors import GpnError
+from gpn_dgl.files import Format, cache_folder, require_vacant
 from gpn_dgl.memory import require_host_memory
 from gpn_dgl.parallel.partition import partition, partition_report
 
@@ -70,8 +71,18 @@ class Shards:
 
 
 def write_shards(data: Data, shards: int, folder: Path) -> Shards:
+    """Goes on with what an interrupted call began, and keeps a folder that already holds these very shards."""
+    if not (folder / MANIFEST).exists():
+        require_vacant(folder)
     graph = read_graph(data)
-    return Shards.of(ArrayFolder.write(folder, SHARDS, *_divide(graph, graph.fingerprint(), shards)))
+    content = graph.fingerprint()
+    with drafting(folder, fingerprint(SHARDS, content, graph.ogb_name, shards)) as draft:
+        if not (there := _prepared(folder)):
+            return _written(draft, graph, content, shards)
+    if (there.info["fingerprint"], there.info["shards"]) != (content, shards):
+        held = "other data" if there.info["fingerprint"] != content else f"{there.info['shards']} shard(s)"
+        raise GpnError(f"{folder} already exists and holds {held}; choose another place")
+    return there
 
 
 def shards_for(data: Data, workers: int) -> Shards:
@@ -82,12 +93,10 @@ def shards_for(data: Data, workers: int) -> Shards:
     graph = prepared.to_graph() if prepared else read_source(data)
     content = graph.fingerprint()
     if workers == 1 and not is_mapped(graph.features):  # a user's file could change during the run
-        info, arrays = _divide(graph, content, 1, whole=True)
-        return Shards(info, dict(arrays))
-    path = cache_folder("shards") / fingerprint(SHARDS, content, graph.ogb_name, workers)
-    return Shards.of(
-        ArrayFolder.from_cache(path, SHARDS) or ArrayFolder.to_cache(path, SHARDS, *_divide(graph, content, workers))
-    )
+        owner = partition(graph, 1)
+        return Shards(_manifest(graph, content, owner, 1), _common(graph, owner) | _of_shard(0, graph.features))
+    with cache_entry(cache_folder("shards") / fingerprint(SHARDS, content, graph.ogb_name, workers), SHARDS) as entry:
+        return _written(entry, graph, content, workers) if isinstance(entry, Draft) else Shards.of(entry)
 
 
 def read_graph(data: Data) -> Graph:
@@ -102,17 +111,47 @@ def _prepared(data: Data) -> Shards | None:
     return None
 
 
-def _divide(
-    graph: Graph, content: str, shards: int, whole: bool = False
-) -> tuple[dict[str, Any], Iterator[tuple[str, np.ndarray]]]:
-    owner = partition(graph, shards)
+def _written(draft: Draft, graph: Graph, content: str, shards: int) -> Shards:
+    if "owner" in draft:
+        log.info("Shards: going on with those that were begun")
+    else:
+        owner = partition(graph, shards)
+        draft.info = _manifest(graph, content, owner, shards)
+        draft.add(_common(graph, owner))
+    features, owner = graph.features, draft["owner"]
+    for shard in range(shards):
+        nodes, values = np.flatnonzero(owner == shard), f"shard-{shard}/values"
+        if not sp.issparse(features):
+            nodes = nodes[draft.rows(values) :]
+            for block in row_blocks(len(nodes), features.shape[1], _BLOCK_VALUES):  # so that none are held twice
+                draft.add(_of_shard(shard, features[nodes[block]]))
+        elif values not in draft:
+            draft.add(_of_shard(shard, features[nodes]))
+    return Shards.of(draft.finish(SHARDS))
+
+
+def _common(graph: Graph, owner: np.ndarray) -> dict[str, np.ndarray]:
+    arrays = {
+        "indptr": graph.topology.indptr,
+        "indices": graph.topology.indices,
+        "owner": owner,
+        "labels": graph.labels,
+    }
+    return arrays if graph.roles is None else arrays | {"roles": graph.roles}
+
+
+def _of_shard(shard: int, features: Features) -> dict[str, np.ndarray]:
+    return {f"shard-{shard}/{name}": part for name, part in feature_parts(features).items()}
+
+
+def _manifest(graph: Graph, content: str, owner: np.ndarray, shards: int) -> dict[str, Any]:
     report = partition_report(graph.topology, owner, shards)
     if shards > 1:
         log.info(
             f"Shards: {shards}, cutting {report['cut_edges']:,} edges ({report['cut_share']:.1%}); the largest has "
             f"{report['node_imbalance']:.2f}x the mean nodes and {report['edge_imbalance']:.2f}x the mean edges"
         )
-    info = {
+    return {
         "fingerprint": content,
         "topology_fingerprint": graph.topology.fingerprint,
         "ogb_name": graph.ogb_name,
@@ -125,21 +164,3 @@ def _divide(
         "shards": shards,
         "report": report,
     }
-
-    def arrays() -> Iterator[tuple[str, np.ndarray]]:
-        yield from {"indptr": graph.topology.indptr, "indices": graph.topology.indices}.items()
-        yield from {"owner": owner, "labels": graph.labels}.items()
-        if graph.roles is not None:
-            yield "roles", graph.roles
-        for shard in range(shards):
-            blocks = [graph.features] if whole else _feature_blocks(graph.features, np.flatnonzero(owner == shard))
-            for features in blocks:
-                yield from ((f"shard-{shard}/{name}", part) for name, part in feature_parts(features).items())
-
-    return info, arrays()
-
-
-def _feature_blocks(features: Features, nodes: np.ndarray) -> Iterator[Features]:
-    """Dense rows come in blocks, so that they are never held twice."""
-    blocks = [slice(None)] if sp.issparse(features) else row_blocks(len(nodes), features.shape[1], _BLOCK_VALUES)
-    return (features[nodes[block]] for block in blocks)

@@ -6,13 +6,14 @@ import pickle
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import torch.distributed as dist
-
 from gpn_dgl.errors import explain
-from gpn_dgl.parallel.group import joined_group
+from gpn_dgl.files import atomic
+from gpn_dgl.parallel.ranks import Rank, launched_rank
+from gpn_dgl.parallel.rendezvous import Rendezvous, joined_group
+from gpn_dgl.signals import Stopped, deferred_stop, exit_code_of, stoppable
 
 
 def _end_with_launcher() -> None:
@@ -20,32 +21,40 @@ def _end_with_launcher() -> None:
     os._exit(1)
 
 
-def _report(folder: Path, error: BaseException) -> None:
-    rank = os.environ["RANK"]
-    if explain(error) is None:
-        error = RuntimeError(f"worker {rank} failed:\n{''.join(traceback.format_exception(error))}")
-    (folder / f"error-{rank}").write_bytes(pickle.dumps(error))
-    with suppress(FileExistsError):  # only the first failure gets the name
-        (folder / "error").hardlink_to(folder / f"error-{rank}")
-
-
-def main(folder: Path) -> None:
-    threading.Thread(target=_end_with_launcher, daemon=True).start()
+def _work(folder: Path, rendezvous: Rendezvous) -> None:
     job, device_type, log_level = pickle.loads((folder / "job").read_bytes())
-    store = dist.FileStore(str(folder / "rendezvous"), int(os.environ["WORLD_SIZE"]))
-    with joined_group(device_type, store) as group:
-        logging.basicConfig(format="%(message)s")
-        logging.getLogger("gpn_dgl").setLevel(log_level)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("gpn_dgl").setLevel(log_level)
+    with stoppable(), joined_group(rendezvous.rank, device_type, rendezvous) as group:
+        result = job(group)
+        if group.is_leader:
+            (folder / "result").write_bytes(pickle.dumps(result))
+        group.total(0)  # nobody leaves while another is still receiving
+
+
+def _report(folder: Path, rank: Rank, error: BaseException) -> None:
+    if isinstance(error, KeyboardInterrupt | Stopped):
+        return  # the exit code says it all
+    if explain(error) is None:
+        error = RuntimeError(f"worker {rank.number} failed:\n{''.join(traceback.format_exception(error))}")
+    with atomic(folder / "error") as file:
+        file.write_bytes(pickle.dumps(error))
+
+
+def main(folder: Path, rank: Rank) -> None:
+    threading.Thread(target=_end_with_launcher, daemon=True).start()
+    rendezvous = Rendezvous.at_file(rank, folder / "rendezvous")
+    with stoppable():
         try:
-            result = job(group)
-            if group.is_leader:
-                (folder / "result").write_bytes(pickle.dumps(result))
-            group.total(0)  # nobody leaves while another is still receiving
-        except Exception as error:
-            _report(folder, error)
-            os._exit(1)  # leaving the group in good order would wait for the others
-    os._exit(0)  # tearing down torch takes longer than a small job
+            _work(folder, rendezvous)
+        except BaseException as error:
+            with deferred_stop():
+                os._exit(rendezvous.report_if_first(exit_code_of(error), partial(_report, folder, rank, error)))
+        os._exit(0)  # leaving in good order waits for the others, and tearing down torch takes longer than a small job
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    folder, *place = sys.argv[1:]
+    own_rank = Rank(int(place[0]), int(place[1]), local=int(place[0])) if place else launched_rank()
+    assert own_rank
+    main(Path(folder), own_rank)

@@ -40,13 +40,13 @@ class Batches:
         self.count = -(-len(nodes) // (share.sizes.batch_size or max(1, len(nodes))))
         self._only = self._build(nodes) if self.count == 1 else None
 
-    def one_pass(self, shuffle: np.random.Generator | None = None) -> Iterator[Batch]:
+    def one_pass(self, shuffle: np.random.Generator | None = None, skip: int = 0) -> Iterator[Batch]:
         if self._only:
             yield self._only
         elif self.count:
             # Even sizes: a last batch of one node, scaled up to the whole training set, would be a wild step.
             order = self.nodes if shuffle is None else shuffle.permutation(self.nodes)
-            yield from (self._build(np.sort(nodes)) for nodes in np.array_split(order, self.count))
+            yield from (self._build(np.sort(nodes)) for nodes in np.array_split(order, self.count)[skip:])
 
     def _build(self, nodes: np.ndarray) -> Batch:
         share = self._share

@@ -1,31 +1,34 @@
 """What each worker does in `train` and in `predict`, from shards to results."""
 
 import logging
-import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.shards import Shards
-from gpn_dgl.settings import Settings
+from gpn_dgl.settings import CHECKPOINT_EVERY_S, Settings
+from gpn_dgl.training.checkpoint import Checkpoint
+from gpn_dgl.training.loop import train
 from gpn_dgl.training.predict import Scores, scored_blocks
-from gpn_dgl.training.recording import recording
+from gpn_dgl.training.recording import Recorder, recording
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained, seeded_network
 from gpn_dgl.training.share import Share
 from gpn_dgl.training.sizing import Sizes
-from gpn_dgl.training.state import Progress
+from gpn_dgl.training.state import TrainingState
 from gpn_dgl.training.tables import write_table
 from gpn_dgl.training.trainer import Trainer
 
@@ -57,54 +60,79 @@ class PredictJob:
 
 
 @dataclass(frozen=True)
+class Conduct:
+    """How a job goes about its work. None of it changes the result."""
+
+    started: float = field(default_factory=time.time)  # by the wall clock
+    show_progress: bool = False
+    checkpoint_every_s: float = CHECKPOINT_EVERY_S
+
+
+@dataclass(frozen=True)
 class TrainJob:
     shards: Shards
     targets: Targets
     settings: Settings
     sizes: Sizes
     run: RunFolder
-    started: float  # by the wall clock
-    show_progress: bool
+    conduct: Conduct
+    resumed: Checkpoint | None = None
 
     def __call__(self, group: Group) -> None:
-        share = self.share(group)
-        if group.is_leader and share.ppr.folder:
-            self.run.keep_ppr(share.ppr.folder)
-        step_s, progress = self._train(Trainer(share, self.targets), group)
-        group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, step_s, progress))
+        with self._threads_as_before(group):
+            share = self.share(group)
+            if group.is_leader and share.ppr.folder:
+                self.run.keep_ppr(share.ppr.folder)
+            state = self._trained(share)
+            state.network.load_state_dict(state.best)
+            group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, state))
+
+    @contextmanager
+    def _threads_as_before(self, group: Group) -> Iterator[None]:
+        """Their number decides how sums round."""
+        own = torch.get_num_threads()
+        saved = self.resumed.threads if self.resumed and group.device.type == "cpu" else []
+        threads = saved[group.rank] if len(saved) == group.size else own
+        if threads != own and group.is_leader:
+            log.info(f"Keeping the run's {threads} thread(s), not {own}, so that its result does not change")
+        torch.set_num_threads(threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(own)
 
     def share(self, group: Group) -> Share:
         """With an untrained model."""
         own_roles = self.targets.roles[self.shards.owner == group.rank]
         features = self.shards.features(group.rank)
-        scaling = FeatureScaling.fit(
+        scaling = (self.resumed and self.resumed.scaling) or FeatureScaling.fit(
             self.settings.scaling, features, np.flatnonzero(own_roles == Role.TRAIN), group.total
         )
         network = seeded_network(features.shape[1], self.targets.class_counts, self.settings)
         model = Trained(network, scaling, self.targets.classes, self.settings)
         return Share.of(self.shards, model, self.sizes, self.run.ppr, group)
 
-    def _train(self, trainer: Trainer, group: Group) -> tuple[float, Progress]:
-        """Trains until the end, and leaves the best weights in the network. Returns the median step time too."""
-        state = trainer.state
-        if group.on_leader(self.run.checkpoint.exists):
-            state.restore(self.run.checkpoint)
-        else:
-            trainer.warm_up()
-        with ExitStack() as stack:
-            if group.is_leader:
-                record = stack.enter_context(recording(self.run, state, self.settings.epochs, self.show_progress))
-            while not trainer.finished:
-                line = trainer.epoch()
-                if group.is_leader:
-                    record(line, not trainer.finished)
-        state.network.load_state_dict(state.best)
-        return statistics.median(trainer.step_seconds), state.progress
+    def recording(self, share: Share, state: TrainingState) -> AbstractContextManager[Recorder]:
+        """All workers must call this, and the leader alone enters it."""
+        group, conduct = share.placement.group, self.conduct
+        threads = group.everyones(torch.get_num_threads()) if group.device.type == "cpu" else []
+        write = partial(Checkpoint.write, self.run, share.model, state, self.shards.info["fingerprint"], threads)
+        done, epochs = state.progress.epoch, self.settings.epochs
+        return recording(self.run, done, epochs, write, conduct.checkpoint_every_s, conduct.show_progress)
 
-    def _finish(self, share: Share, blocks: Iterator[Scores], step_s: float, progress: Progress) -> None:
+    def _trained(self, share: Share) -> TrainingState:
+        trainer, group = Trainer(share, self.targets), share.placement.group
+        if self.resumed:
+            trainer.resume(self.resumed)
+            if group.is_leader:
+                log.info(f"Resuming after {trainer.position}")
+        train(trainer, group, self.recording(share, trainer.state))
+        return trainer.state
+
+    def _finish(self, share: Share, blocks: Iterator[Scores], state: TrainingState) -> None:
         from gpn_dgl.training.metrics import SplitMetrics  # torchmetrics is slow to import, and one worker needs it
 
-        roles, seconds = {"valid": Role.VALID, "test": Role.TEST}, []
+        roles, seconds, progress = {"valid": Role.VALID, "test": Role.TEST}, [], state.progress
         splits = {name: SplitMetrics(self.targets, role, self.shards.info["ogb_name"]) for name, role in roles.items()}
 
         def measured(scores: Scores) -> pa.Table:
@@ -119,10 +147,10 @@ class TrainJob:
         if progress.best_nll is not None and progress.epoch > self.settings.patience:
             _warn_if_guessing(progress.best_nll, self.targets.guessing_nll(Role.VALID))
         timing = {
-            "step_s": step_s,
+            "step_s": state.median_step_s,
             "predict_s": sum(seconds),
             "ppr_s": share.ppr.seconds,
-            "total_s": time.time() - self.started,
+            "total_s": time.time() - self.conduct.started,
         }
         training = {"epochs": progress.epoch, "best_epoch": progress.best_epoch}
         self.run.finish({**metrics, "timing": timing, "training": training, "ppr": share.ppr.report})

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from gpn_dgl.data.read import Data
@@ -13,8 +15,9 @@ from gpn_dgl.kernels.affine import has_bfloat16
 from gpn_dgl.parallel.shards import Shards, shards_for
 from gpn_dgl.parallel.team import Team
 from gpn_dgl.settings import LARGE_TRAINING_SET, Settings
+from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.footprint import Footprint
-from gpn_dgl.training.jobs import TrainJob
+from gpn_dgl.training.jobs import Conduct, TrainJob
 from gpn_dgl.training.room import room_for_each_worker
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
@@ -40,16 +43,53 @@ class Plan:
         train, valid = (len(self.targets.seen(role)) for role in (Role.TRAIN, Role.VALID))
         return Footprint.of(self.shards, self.settings, len(self.targets.classes), train, valid)
 
-    def job(self, team: Team, run: RunFolder, started: float, show_progress: bool, resumed: Sizes | None) -> TrainJob:
+    def job(self, team: Team, run: RunFolder, conduct: Conduct, resumed: Checkpoint | None = None) -> TrainJob:
         footprint, settings = self.footprint, self.settings
         room = room_for_each_worker(footprint, team, settings.memory)
-        sizes = training_sizes(footprint, room, settings.device, resumed)
+        fitted = resumed and run.fitted_sizes()
+        sizes = training_sizes(footprint, room, settings.device, Sizes(*fitted) if fitted else None)
         if sizes.batch_size != settings.batch_size:
             log.warning(f"One batch did not fit in memory: training in batches of at most {sizes.batch_size:,} nodes")
         if sizes.resident_rows < footprint.own_nodes:
             log.info(f"Memory: a worker keeps up to {sizes.resident_rows:,} nodes at hand, and streams the others")
         settings = replace(settings, batch_size=sizes.batch_size)
-        return TrainJob(self.shards, self.targets, settings, sizes, run, started, show_progress)
+        if resumed:
+            resumed.require_for(self.shards.info["fingerprint"], settings)
+        return TrainJob(self.shards, self.targets, settings, sizes, run, conduct, resumed)
+
+
+def begun_training(
+    data: Data,
+    choices: Mapping[str, Any],
+    team: Team,
+    run: RunFolder,
+    overwrite: bool,
+    conduct: Conduct,
+    held: ExitStack,
+) -> TrainJob | None:
+    """Starts or resumes `run`, whose lock goes to `held`. None if it is finished. Bad input changes nothing in it."""
+    run.require_usable()
+    overwrite = overwrite and not run.is_this_jobs_own(choices)
+    lock = cache(lambda: held.enter_context(run.locked()))
+    if run.description.exists() and (overwrite or not run.is_finished):
+        lock()  # now, since reading the data can take long
+    if not overwrite:
+        run.require_same_choices(choices)
+        if run.has_saved and choices.get("precision", "auto") == "auto":  # other hardware might choose otherwise
+            choices = {**choices, "precision": run.settings().precision}
+    plan = planned_training(data, choices, team)
+    if overwrite or not run.has_saved:
+        job = plan.job(team, run, conduct)
+        lock()
+        if overwrite or not run.has_saved:  # unless another job came and went meanwhile
+            run.begin(plan.data_description, plan.settings, job.sizes.block_rows, job.sizes.batch_size)
+            return job
+    run.require_same(plan.data_description, plan.settings)
+    if run.is_finished:
+        log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
+        return None
+    lock()
+    return plan.job(team, run, conduct, Checkpoint.latest(run))
 
 
 def planned_training(data: Data, choices: Mapping[str, Any], team: Team) -> Plan:

@@ -1,52 +1,59 @@
-"""What the leader does after each epoch: the log, the progress bar and checkpoints."""
+"""What the leader does after each step: the log, the progress bar and checkpoints."""
 
 import json
-import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
+from gpn_dgl.errors import writing
 from gpn_dgl.training.run_folder import RunFolder
-from gpn_dgl.training.state import TrainingState
 
-log = logging.getLogger(__name__)
-
-_CHECKPOINT_EVERY_S = 10.0
 _BAR_IN_A_FILE_EVERY_S = 30.0
+
+
+@dataclass
+class Recorder:
+    file: TextIO
+    bar: tqdm
+    write_checkpoint: Callable[[], None]
+    checkpoint_every_s: float
+    _last_checkpoint: float = field(default_factory=time.monotonic)
+
+    def after_step(self, line: dict[str, Any] | None) -> None:
+        """`line` is the log's, if the step ended an epoch."""
+        if line:
+            self.file.write(json.dumps(line) + "\n")
+            self.bar.set_postfix({name: line[name] for name in ("train_loss", "valid_accuracy")}, refresh=False)
+            self.bar.update()
+        # The first epoch is always saved: from then on, another command cannot take the run's place unasked.
+        if (line and line["epoch"] == 1) or time.monotonic() - self._last_checkpoint >= self.checkpoint_every_s:
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        os.fsync(self.file.fileno())  # should the host go down, the log is never behind the checkpoint
+        self.write_checkpoint()
+        self._last_checkpoint = time.monotonic()
 
 
 @contextmanager
 def recording(
-    run: RunFolder, state: TrainingState, epochs: int, show_progress: bool
-) -> Iterator[Callable[[dict[str, Any], bool], None]]:
-    """Yields a function that takes an epoch's line of the log, and whether more epochs follow."""
-    done = state.progress.epoch
-    if done:
-        log.info(f"Resuming after epoch {done}")
-    interval = 0.1 if sys.stderr.isatty() else _BAR_IN_A_FILE_EVERY_S
+    run: RunFolder, done: int, epochs: int, write_checkpoint: Callable[[], None], every_s: float, show_progress: bool
+) -> Iterator[Recorder]:
+    """`done` of the `epochs` are in the checkpoint from which the run goes on."""
     bar = tqdm(
         desc="Training",
         unit="epoch",
         initial=done,
         total=epochs,
-        mininterval=interval,
+        mininterval=0.1 if sys.stderr.isatty() else _BAR_IN_A_FILE_EVERY_S,
         maxinterval=_BAR_IN_A_FILE_EVERY_S,
         disable=not show_progress,
     )
-    last_checkpoint = time.monotonic()
-
-    def record(line: dict[str, Any], more_follow: bool) -> None:
-        nonlocal last_checkpoint
-        file.write(json.dumps(line) + "\n")
-        if more_follow and time.monotonic() - last_checkpoint >= _CHECKPOINT_EVERY_S:
-            state.write(run.checkpoint)
-            last_checkpoint = time.monotonic()
-        bar.set_postfix({name: line[name] for name in ("train_loss", "valid_accuracy")}, refresh=False)
-        bar.update()
-
-    with bar, run.open_log(done) as file:
-        yield record
+    with bar, writing(run.log), run.open_log(done) as file:
+        yield Recorder(file, bar, write_checkpoint, every_s)

@@ -35,7 +35,8 @@ def _free_on_a_gpu(footprint: Footprint, team: Team) -> float:
     else:
         free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
         free -= torch.cuda.memory_allocated(device)
-    own = free / math.ceil(team.workers_on_this_host / torch.cuda.device_count()) - _PROGRAM_BYTES
+    sharers = 1 if team.group.has_own_gpus else math.ceil(team.workers_on_this_host / torch.cuda.device_count())
+    own = free / sharers - _PROGRAM_BYTES
     topology = (_NODE_ID + _END_DEGREE) * footprint.edge_ends + _OFFSET * footprint.nodes
     if footprint.settings.operator == "push" and topology > _USABLE_SHARE * own:
         raise GpnError(

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
@@ -15,11 +15,12 @@ from filelock import FileLock, Timeout
 from gpn_dgl.config_file import read_config
 from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, remove_partials, require_vacant, write_text
+from gpn_dgl.parallel.ranks import slurm_job, slurm_restarts
 from gpn_dgl.settings import Settings
-from gpn_dgl.training.sizing import Sizes
 
 RUN = Format("gpn-dgl-run", 1)
 _LOCK = ".lock"
+_DATA_SIZES = ("nodes", "edges", "features")
 
 
 class RunFolder:
@@ -32,6 +33,7 @@ class RunFolder:
         self.log = self.path / "log.jsonl"
         self.ppr = self.path / "ppr"
         self.checkpoint = self.path / "checkpoint.safetensors"
+        self.previous_checkpoint = self.path / "checkpoint-previous.safetensors"
         self.model = self.path / "model.safetensors"
         self.predictions = self.path / "predictions.parquet"
         self.metrics = self.path / "metrics.json"
@@ -39,7 +41,8 @@ class RunFolder:
     @property
     def _contents(self) -> list[Path]:
         """In the order in which to remove them."""
-        return [self.metrics, self.checkpoint, self.predictions, self.model, self.log, self.ppr, self.config]
+        checkpoints = self.previous_checkpoint, self.checkpoint
+        return [*checkpoints, self.metrics, self.predictions, self.model, self.log, self.ppr, self.config]
 
     @property
     def is_finished(self) -> bool:
@@ -73,49 +76,70 @@ class RunFolder:
         except Timeout:
             raise GpnError(f"another job is training in {self.path}") from None
         with lock:
+            remove_partials(self.path)
             yield
 
     @property
-    def _has_saved(self) -> bool:
-        return self.is_finished or self.checkpoint.exists()
+    def has_saved(self) -> bool:
+        return self.is_finished or self.checkpoint.exists() or self.previous_checkpoint.exists()
+
+    def settings(self) -> Settings:
+        return Settings(**read_config(self.config))
+
+    def fitted_sizes(self) -> tuple[int, int] | None:
+        """The block rows and the batch size that the run chose, if it did."""
+        saved = RUN.read(self.description)
+        return (saved["block_rows"], saved["fitted_batch_size"]) if "block_rows" in saved else None
+
+    def _differences(self, choices: Mapping[str, Any]) -> list[str]:
+        """Those that show without the data."""
+        saved = self.settings()
+        definite = {
+            name: value for name, value in choices.items() if value != "auto" and (name, value) != ("batch_size", 0)
+        }
+        return saved.differences(replace(saved, **definite))
+
+    def require_same_choices(self, choices: Mapping[str, Any]) -> None:
+        self._refuse(self._differences(choices) if self.has_saved else [])
 
     def require_same(self, data: dict[str, Any], settings: Settings) -> None:
-        """Refuses other data or settings, unless the run has saved nothing."""
-        if not self._has_saved:
-            return
         description = RUN.read(self.description)
+        if (saved := description["data"])["fingerprint"] != data["fingerprint"]:
+            sizes = [f"{saved[name]:,} {name}, not {data[name]:,}" for name in _DATA_SIZES if saved[name] != data[name]]
+            self._refuse(
+                [f"other data ({'; '.join(sizes) or 'as large, but with other edges, features, labels or split'})"]
+            )
         settings = replace(settings, batch_size=settings.batch_size or description.get("fitted_batch_size", 0))
-        differences = Settings(**read_config(self.config)).differences(settings)
-        if description["data"]["fingerprint"] != data["fingerprint"]:
-            differences = ["other data"]
+        self._refuse(self.settings().differences(settings))
+
+    def _refuse(self, differences: list[str]) -> None:
         if differences:
             raise GpnError(
                 f"{self.path} holds a run with {'; '.join(differences)}. "
                 "Choose another place, or replace it with --overwrite"
             )
 
-    def begin(self, data: dict[str, Any], settings: Settings, sizes: Sizes, overwrite: bool) -> None:
-        """Keeps a run with the same data and settings. Replaces another only if asked, or if it has saved nothing."""
-        remove_partials(self.path)
-        if not overwrite and self._has_saved:
-            self.require_same(data, settings)
-            return
+    def is_this_jobs_own(self, choices: Mapping[str, Any]) -> bool:
+        """Whether Slurm has requeued the job that began the run. Its `--overwrite` has then done its work."""
+        if not (slurm_restarts() and self.has_saved):
+            return False
+        return RUN.read(self.description).get("slurm_job") == slurm_job() and not self._differences(choices)
+
+    def begin(self, data: dict[str, Any], settings: Settings, block_rows: int, batch_size: int) -> None:
+        """Replaces the run that is here."""
         for file in self._contents:
             remove(file)
-        fitted = {"block_rows": sizes.block_rows, "fitted_batch_size": 0 if settings.batch_size else sizes.batch_size}
-        write_text(self.description, RUN.dumps({"data": data, **fitted}))
-        resolved = replace(settings, batch_size=sizes.batch_size).to_dict()
+        fitted = {"block_rows": block_rows, "fitted_batch_size": 0 if settings.batch_size else batch_size}
+        write_text(self.description, RUN.dumps({"data": data, **fitted, "slurm_job": slurm_job()}))
+        resolved = replace(settings, batch_size=batch_size).to_dict()
         write_text(self.config, yaml.safe_dump(resolved, sort_keys=False, default_flow_style=None))
-
-    def sizes_to_resume(self) -> Sizes | None:
-        """Those that an unfinished run chose, if it did."""
-        saved = RUN.read(self.description) if self.checkpoint.exists() else {}
-        return Sizes(saved["block_rows"], saved["fitted_batch_size"]) if "block_rows" in saved else None
 
     def keep_ppr(self, rows: Path) -> None:
         if not self.ppr.exists():
             with atomic(self.ppr) as partial:
-                shutil.copytree(rows, partial)
+                partial.mkdir()
+                for file in rows.iterdir():  # copytree would hide the cause of a failure
+                    shutil.copyfile(file, partial / file.name)
 
     def open_log(self, epochs_done: int) -> TextIO:
         """Drops the lines of epochs that the checkpoint does not hold: they are about to be trained again."""
@@ -125,6 +149,7 @@ class RunFolder:
 
     def finish(self, metrics: dict[str, Any]) -> None:
         write_text(self.metrics, json.dumps(metrics, indent=2) + "\n")
+        remove(self.previous_checkpoint)
         remove(self.checkpoint)
 
     def read_metrics(self) -> dict[str, Any]:

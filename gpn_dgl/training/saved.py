@@ -1,5 +1,6 @@
 """A trained model with all that it needs to score a graph, and its file."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from gpn_dgl.arrays import fingerprint
 from gpn_dgl.data.scaling import FeatureScaling
-from gpn_dgl.errors import reading
+from gpn_dgl.errors import DamagedFile, reading
 from gpn_dgl.files import Format, atomic
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
@@ -20,18 +22,26 @@ MODEL = Format("gpn-dgl-model", 1)
 _HEADER = "gpn-dgl"
 
 
-def write_tensors(path: Path, kind: Format, info: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    content = save(
-        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, {_HEADER: kind.dumps(info)}
-    )
-    with atomic(path) as partial:
-        partial.write_bytes(content)
+def packed_tensors(kind: Format, info: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    return save(tensors, {_HEADER: kind.dumps(info | {"digest": _digest(info, tensors)})})
 
 
 def read_tensors(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Tensor]]:
     with reading(path), safe_open(path, "pt") as file:
         names = file.keys()
-        return kind.loads(file.metadata()[_HEADER], path), {name: file.get_tensor(name).clone() for name in names}
+        info, tensors = (
+            kind.loads(file.metadata()[_HEADER], path),
+            {name: file.get_tensor(name).clone() for name in names},
+        )
+        if (digest := info.pop("digest", None)) and digest != _digest(info, tensors):
+            raise DamagedFile(f"{path} is damaged: its content does not match its digest")
+    return info, tensors
+
+
+def _digest(info: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+    names = sorted(tensors)
+    return fingerprint(json.dumps(info), names, *(tensors[name].numpy() for name in names))
 
 
 def with_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -42,6 +52,10 @@ def under_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {
         name.removeprefix(f"{prefix}."): tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")
     }
+
+
+def scaling_from(kind: str, tensors: dict[str, Tensor]) -> FeatureScaling:
+    return FeatureScaling(kind, **{name: tensor.numpy() for name, tensor in under_prefix("scaling", tensors).items()})
 
 
 def seeded_network(features: int, class_counts: np.ndarray, settings: Settings) -> GPN:
@@ -58,7 +72,8 @@ class Trained:
     classes: np.ndarray
     settings: Settings
 
-    def write(self, path: Path) -> None:
+    def parts(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """What a file holds as JSON, and what as tensors."""
         info = {
             "settings": self.settings.to_dict(),
             "features": self.network.features,
@@ -66,8 +81,11 @@ class Trained:
         }
         fitted = {"mean": self.scaling.mean, "divisor": self.scaling.divisor}
         scaling = {name: torch.from_numpy(values) for name, values in fitted.items() if values is not None}
-        tensors = with_prefix("network", self.network.state_dict()) | with_prefix("scaling", scaling)
-        write_tensors(path, MODEL, info, tensors)
+        return info, with_prefix("network", self.network.state_dict()) | with_prefix("scaling", scaling)
+
+    def write(self, path: Path) -> None:
+        with atomic(path) as partial:
+            partial.write_bytes(packed_tensors(MODEL, *self.parts()))
 
     @classmethod
     def read(cls, path: Path) -> "Trained":
@@ -76,5 +94,4 @@ class Trained:
             settings, classes = Settings(**info["settings"]), np.array(info["classes"])
             network = seeded_network(info["features"], np.ones(len(classes)), settings)
             network.load_state_dict(under_prefix("network", tensors))
-            fitted = {name: tensor.numpy() for name, tensor in under_prefix("scaling", tensors).items()}
-            return cls(network.eval(), FeatureScaling(settings.scaling, **fitted), classes, settings)
+            return cls(network.eval(), scaling_from(settings.scaling, tensors), classes, settings)

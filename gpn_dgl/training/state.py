@@ -1,30 +1,27 @@
-"""All that changes during training, and the checkpoint that holds it."""
+"""All that changes during training."""
 
-from dataclasses import asdict, dataclass
-from pathlib import Path
+import statistics
+from dataclasses import dataclass
 
 from torch import Tensor
 
-from gpn_dgl.errors import reading
-from gpn_dgl.files import Format
+from gpn_dgl.errors import GpnError
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
 from gpn_dgl.training.adam import Adam
-from gpn_dgl.training.saved import read_tensors, under_prefix, with_prefix, write_tensors
-
-CHECKPOINT = Format("gpn-dgl-checkpoint", 1)
 
 
 @dataclass
 class Progress:
     step: int = 0  # warm-up included
-    epoch: int = 0
+    epoch: int = 0  # whole ones
+    epoch_loss: float = 0.0  # of the steps since then
     best_epoch: int = 0
     best_nll: float | None = None
 
 
 class TrainingState:
-    """The same on every worker. Randomness is derived from the step, so there is no generator to save."""
+    """The same on every worker, but for the times. Randomness follows from the step, so no generator is saved."""
 
     def __init__(self, network: GPN, settings: Settings) -> None:
         self.network = network
@@ -32,27 +29,30 @@ class TrainingState:
         self.optimiser = Adam(groups, settings.learning_rate)
         self.progress = Progress()
         self.best: dict[str, Tensor] = {}
+        self.step_seconds: list[float] = []
+        self.earlier_step_s = 0.0  # for a run that resumes after its last step
+
+    @property
+    def median_step_s(self) -> float:
+        return statistics.median(self.step_seconds or [self.earlier_step_s])
 
     def end_epoch(self, valid_nll: float | None) -> None:
         """Without validation nodes, the latest model counts as the best."""
         progress = self.progress
-        progress.epoch += 1
+        progress.epoch, progress.epoch_loss = progress.epoch + 1, 0.0
         if valid_nll is None or progress.best_nll is None or valid_nll < progress.best_nll:
             progress.best_epoch, progress.best_nll = progress.epoch, valid_nll
             self.best = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
 
-    def write(self, path: Path) -> None:
-        tensors = with_prefix("network", self.network.state_dict()) | with_prefix("best", self.best)
-        for index, moments in self.optimiser.moments.items():
-            tensors |= with_prefix(f"adam.{index}", moments)
-        write_tensors(path, CHECKPOINT, asdict(self.progress), tensors)
+    def require_finite(self) -> None:
+        """A step with a finite loss can still ruin the weights."""
+        moments = [moment for moments in self.optimiser.moments.values() for moment in moments.values()]
+        if not all(tensor.isfinite().all() for tensor in [*self.network.parameters(), *moments]):
+            raise self.divergence("the weights are", max(1, self.progress.epoch + bool(self.progress.epoch_loss)))
 
-    def restore(self, path: Path) -> None:
-        info, tensors = read_tensors(path, CHECKPOINT)
-        with reading(path):
-            self.progress = Progress(**info)
-            self.network.load_state_dict(under_prefix("network", tensors))
-            self.best = under_prefix("best", tensors)
-            for index, parameter in enumerate(self.network.parameters()):
-                moments = under_prefix(f"adam.{index}", tensors)
-                self.optimiser.moments[index] = {name: tensor.to(parameter.device) for name, tensor in moments.items()}
+    @staticmethod
+    def divergence(subject: str, epoch: int) -> GpnError:
+        return GpnError(
+            f"{subject} not finite in epoch {epoch}; "
+            "try a lower learning_rate or scaled features, in a new run or with --overwrite"
+        )

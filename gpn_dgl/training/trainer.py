@@ -1,9 +1,9 @@
 """Steps, warm-up and validation on one worker."""
 
-import itertools
 import math
 import time
 import warnings
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -14,9 +14,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
-from gpn_dgl.errors import GpnError
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.training.batches import Batch, Batches
+from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.share import Share
 from gpn_dgl.training.state import TrainingState
 
@@ -39,7 +39,7 @@ class Trainer:
     def __init__(self, share: Share, targets: Targets) -> None:
         self._group, self._settings, self._network = share.placement.group, share.model.settings, share.model.network
         self.state = TrainingState(self._network, self._settings)
-        self.step_seconds: list[float] = []
+        self._pass: Iterator[Batch] | None = None
         self.train, self._valid = (
             Batches(share, targets.seen(role), targets.index) for role in (Role.TRAIN, Role.VALID)
         )
@@ -55,28 +55,61 @@ class Trainer:
             progress.epoch >= self._settings.epochs or progress.epoch - progress.best_epoch >= self._settings.patience
         )
 
-    def warm_up(self) -> None:
-        passes = (self.train.one_pass(self._shuffle()) for _ in itertools.count())
-        for batch in itertools.islice(itertools.chain.from_iterable(passes), self._settings.warmup_steps):
-            self.step(batch, flows_only=True)
-        # Training starts with a new Adam. With warm-up's moments, one seed in four loses whole classes on CoraML.
-        self.state.optimiser.moments.clear()
+    @property
+    def position(self) -> str:
+        step, epoch = self.state.progress.step, self.state.progress.epoch
+        if step <= self._settings.warmup_steps:
+            return f"step {step} of warm-up"
+        return f"batch {self._in_pass} of epoch {epoch + 1}" if self._in_pass else f"epoch {epoch}"
 
-    def epoch(self) -> dict[str, Any]:
-        """Trains one epoch and returns its line of the log. Losses are means over the nodes."""
-        loss = sum(self.step(batch) for batch in self.train.one_pass(self._shuffle()))
-        loss, nll, correct = self._group.total([loss, *self._validate()]).tolist()
+    @property
+    def _warming_up(self) -> bool:
+        return self.state.progress.step < self._settings.warmup_steps
+
+    @property
+    def _in_pass(self) -> int:
+        """The batches already taken of the current pass over the training nodes."""
+        return (self.state.progress.step - (0 if self._warming_up else self._settings.warmup_steps)) % self.train.count
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        checkpoint.restore(self.state)
+        if self._group.size > 2 and self.state.progress.step and not self.finished:
+            # DDP rearranges the gradients after its first pass, which changes the order in which workers' are added.
+            self.backward(next(self.train.one_pass()))
+
+    def warm_up(self) -> None:
+        while self._warming_up:
+            self.advance()
+
+    def advance(self) -> dict[str, Any] | None:
+        """Takes the next step. If it ends an epoch, returns the log's line, whose losses are means over the nodes."""
+        progress, warming_up = self.state.progress, self._warming_up
+        if not self._in_pass or not self._pass:
+            shuffle = np.random.default_rng([self._settings.seed, progress.step - self._in_pass])
+            self._pass = self.train.one_pass(shuffle, skip=self._in_pass)
+        loss = self.step(next(self._pass), flows_only=warming_up)
+        if warming_up:
+            if not self._warming_up:
+                # Training starts with a new Adam. With warm-up's moments, one seed in four loses classes on CoraML.
+                self.state.optimiser.moments.clear()
+            return None
+
+        ends_epoch = not self._in_pass
+        loss, nll, correct = self._group.total([loss, *(self._validate() if ends_epoch else (0, 0))]).tolist()
         if not math.isfinite(loss + nll):
-            epoch = self.state.progress.epoch + 1
-            raise GpnError(f"the loss is not finite in epoch {epoch}; try a lower learning_rate or scaled features")
+            raise self.state.divergence("the loss is", progress.epoch + 1)
+        progress.epoch_loss += loss
+        if not ends_epoch:
+            return None
         valid = len(self._valid.nodes)
-        self.state.end_epoch(nll / valid if valid else None)
-        return {
-            "epoch": self.state.progress.epoch,
-            "train_loss": loss / len(self.train.nodes),
+        line = {
+            "epoch": progress.epoch + 1,
+            "train_loss": progress.epoch_loss / len(self.train.nodes),
             "valid_nll": nll / valid if valid else None,
             "valid_accuracy": correct / valid if valid else None,
         }
+        self.state.end_epoch(line["valid_nll"])
+        return line
 
     def backward(self, batch: Batch) -> Tensor:
         """Leaves on every worker the gradient of the summed loss, scaled from the batch to the whole training set."""
@@ -93,7 +126,7 @@ class Trainer:
         self.state.optimiser.step()
         self.state.progress.step += 1
         self._group.synchronize()
-        self.step_seconds.append(time.perf_counter() - start)
+        self.state.step_seconds.append(time.perf_counter() - start)
         return float(loss)
 
     @torch.no_grad()
@@ -105,6 +138,3 @@ class Trainer:
                 nll += float(posterior.nll(labels).sum(dtype=torch.float64))
                 correct += int((posterior.counts.argmax(1) == labels).sum())
         return nll, correct
-
-    def _shuffle(self) -> np.random.Generator:
-        return np.random.default_rng([self._settings.seed, self.state.progress.step])

@@ -117,6 +117,12 @@ def test_torchrun_on_prepared_shards_gives_the_same_result(tmp_path):
     np.testing.assert_allclose(np.loadtxt(tmp_path / "p.csv", delimiter=",", skiprows=1)[:, -3:], expected, atol=1e-5)
 
 
+def test_under_torchrun_an_error_is_printed_once(tmp_path):
+    result = torchrun(2, "train", "demo", "--out", tmp_path, "--learning-rate", 1e30, "--device", "cpu")
+    assert result.returncode == 1
+    assert result.stderr.count("gpn-dgl: ") == result.stderr.count("gpn-dgl: error: the loss is not finite") == 1
+
+
 def test_one_torchrun_script_makes_many_calls_while_a_worker_lags(tmp_path):
     script = """
 import os, sys, time, gpn_dgl

@@ -4,7 +4,7 @@ import pytest
 
 import gpn_dgl
 from gpn_dgl import GpnError
-from gpn_dgl.training import recording
+from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.trainer import Trainer
 from tests.support import arrays, assert_same_result, fit, graph_of
@@ -19,19 +19,23 @@ def interrupted(tmp_path, monkeypatch):
     """Trains into a folder until Ctrl-C in epoch 7. The last checkpoint is from epoch 4."""
 
     def train(**settings):
-        epoch = Trainer.epoch
+        advance = Trainer.advance
 
         def interruptible(trainer):
-            done = trainer.state.progress.epoch
-            if done == 6:
+            if trainer.state.progress.epoch == 6:
                 raise KeyboardInterrupt
-            patch.setattr(recording, "_CHECKPOINT_EVERY_S", 0 if done == 3 else 1e9)
-            return epoch(trainer)
+            return advance(trainer)
 
+        def until_epoch_4(run, model, state, *others):
+            if state.progress.step <= 5 + 4 * (3 if settings.get("batch_size") else 1):
+                write(run, model, state, *others)
+
+        write = Checkpoint.write
         with monkeypatch.context() as patch:
-            patch.setattr(Trainer, "epoch", interruptible)
+            patch.setattr(Trainer, "advance", interruptible)
+            patch.setattr(Checkpoint, "write", until_epoch_4)
             with pytest.raises(KeyboardInterrupt):
-                fit(arrays(), tmp_path / "run", **settings)
+                fit(arrays(), tmp_path / "run", checkpoint_every=0, **settings)
         return tmp_path / "run"
 
     return train

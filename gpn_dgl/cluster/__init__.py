@@ -1,0 +1,1 @@
+"""Jobs on Slurm, and a check of the machines that run them."""

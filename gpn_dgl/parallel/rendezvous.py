@@ -1,0 +1,133 @@
+"""Where workers find each other, and settle which of them reports a failure."""
+
+import atexit
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+from gpn_dgl.errors import GpnError
+from gpn_dgl.files import cache_folder
+from gpn_dgl.parallel.group import Group
+from gpn_dgl.parallel.ranks import Rank, slurm_job, slurm_restarts
+
+# Workers wait this long while the leader reads and shards a large graph. A dead worker is noticed by its launcher.
+LONG_WAIT = timedelta(hours=24)
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+_ARRIVAL = timedelta(minutes=10)
+_REPORT = timedelta(seconds=5)
+_POLL_S = 0.01
+
+
+@dataclass(frozen=True)
+class Rendezvous:
+    rank: Rank
+    store: dist.Store
+    file: Path | None = None  # that holds the store, unless torchrun serves it
+
+    @classmethod
+    def at_file(cls, rank: Rank, file: Path) -> "Rendezvous":
+        return cls(rank, dist.FileStore(str(file), -1), file)
+
+    def start_process_group(self, timeout: timedelta) -> None:
+        """With NCCL if each worker has a GPU of its own. Slurm may show each worker its own alone, as number 0."""
+        has_gpu = torch.cuda.is_available() and dist.is_nccl_available()
+        gpus = self._meet(str(torch.cuda.get_device_properties(_gpu_of(self.rank)).uuid) if has_gpu else "none")
+        backend = "cpu:gloo,cuda:nccl" if len(set(gpus) - {b"none"}) == self.rank.size else "gloo"
+        rank, size = self.rank.number, self.rank.size
+        try:
+            dist.init_process_group(backend, rank=rank, world_size=size, store=self.store, timeout=timeout)
+        except RuntimeError as error:
+            raise GpnError(
+                f"the workers cannot reach each other ({str(error).splitlines()[0]}); "
+                "set GLOO_SOCKET_IFNAME to the network interface that joins their hosts"
+            ) from error
+        atexit.register(_leave)
+
+    def _meet(self, greeting: str) -> list[bytes]:
+        """Every worker's greeting. It waits in Python, where a signal or another worker's failure can end it."""
+        keys = [f"greeting/{number}" for number in range(self.rank.size)]
+        self.store.set(keys[self.rank.number], greeting)
+        start = time.monotonic()
+        while not self.store.check(keys):
+            waited = time.monotonic() - start
+            if self.store.check(["failure"]):
+                raise GpnError("another worker failed while starting")
+            if self.file and waited > _ARRIVAL.total_seconds():
+                missing = [number for number, key in enumerate(keys) if not self.store.check([key])]
+                raise GpnError(
+                    f"workers {missing} did not arrive at {self.file}; "
+                    "every task must run the command, and GPN_DGL_CACHE must be on a file system that all hosts share"
+                )
+            time.sleep(min(1, _POLL_S + waited / 20))
+        return [self.store.get(key) for key in keys]
+
+    def report_if_first(self, code: int, report: Callable[[], object]) -> int:
+        """One failure causes others, so only the earliest is reported. Returns the exit code of that one."""
+        own = f"{self.rank.number} {code}".encode()
+        try:
+            first = self.store.compare_set("failure", "", own.decode())
+        except RuntimeError:  # the store has gone with its host
+            report()
+            return code
+        with suppress(RuntimeError):
+            if first == own:
+                report()
+                self.store.set("reported", "yes")
+            self.store.wait(["reported"], _REPORT)  # a launcher kills the rest when one worker exits
+        return int(first.split()[1])
+
+
+@cache
+def launchers_rendezvous(rank: Rank) -> Rendezvous:
+    """Under srun it is a file named after the job step. It needs no port, so jobs on one host cannot clash."""
+    if rank.by_srun:
+        step = (os.environ.get(name, "") for name in ("SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"))
+        place = Rendezvous.at_file(
+            rank, cache_folder("rendezvous") / "-".join([f"{slurm_job()}-{slurm_restarts()}", *step])
+        )
+        if os.environ.get("SLURM_STEP_NUM_NODES") == "1":
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK)
+    else:
+        store, _, _ = next(dist.rendezvous("env://", rank.number, rank.size, timeout=LONG_WAIT))
+        place = Rendezvous(rank, store)
+    # The store outlives a command that the same tasks ran before this one, and a restart by torchrun.
+    attempt = f"gpn-dgl/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    command = (place.store.add(attempt, 1) - 1) // rank.size
+    return Rendezvous(rank, dist.PrefixStore(f"{attempt}/{command}", place.store), place.file)
+
+
+@contextmanager
+def joined_group(
+    rank: Rank, device_type: str, rendezvous: Rendezvous | None = None, timeout: timedelta = LONG_WAIT
+) -> Iterator[Group]:
+    """Joins the other workers, unless this process already has. The group then lasts until the process ends."""
+    device = torch.device("cpu")
+    if device_type == "cuda":
+        device = torch.device("cuda", _gpu_of(rank))
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        (rendezvous or launchers_rendezvous(rank)).start_process_group(timeout)
+    try:
+        yield Group(device, dist.get_rank(), dist.get_world_size(), dist.get_backend())
+    except BaseException:
+        atexit.unregister(_leave)  # leaving in good order would wait for workers that are waiting for this one
+        raise
+
+
+def _gpu_of(rank: Rank) -> int:
+    return rank.local % torch.cuda.device_count()
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
