@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import gpn_dgl
-from gpn_dgl.cli.failure import report_failure
+from gpn_dgl.cli.failure import leave_at_once, report_failure
 from gpn_dgl.cli.flags import chosen_settings
 from gpn_dgl.cli.parser import parse
 from gpn_dgl.cli.summary import doctor_summary, prepare_summary, train_summary
@@ -95,10 +95,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             logging.getLogger("gpn_dgl").setLevel(
                 logging.INFO if speaks and options.command != "doctor" else logging.WARNING
             )
-            with stoppable():
+            with stoppable():  # turns what a stop caused into that stop
                 summary = _COMMANDS[options.command](options)
             if speaks:
                 print(summary(), flush=True)
         except (Exception, KeyboardInterrupt, Stopped) as error:
             return report_failure(error, how_to_resume)
+    if rank:
+        leave_at_once(0)
     return 0

@@ -4,6 +4,7 @@ import os
 import sys
 import traceback
 from contextlib import suppress
+from typing import NoReturn
 
 from gpn_dgl.cli.flags import UsageError
 from gpn_dgl.errors import GpnError, explain
@@ -37,6 +38,11 @@ def report_failure(error: BaseException, how_to_resume: str) -> int:
             code = launchers_rendezvous(rank).report_if_first(code, report)
         except (GpnError, OSError, RuntimeError):  # the workers cannot even meet
             report()
-        with suppress(OSError):
-            sys.stdout.flush()
-        os._exit(code)  # leaving in good order would wait for the others
+        leave_at_once(code)
+
+
+def leave_at_once(code: int) -> NoReturn:
+    """For a launcher's worker, whose orderly exit can wait for the others, or abort in one of gloo's threads."""
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(code)

@@ -26,6 +26,8 @@ LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _ARRIVAL = timedelta(minutes=10)
 _REPORT = timedelta(seconds=5)
 _POLL_S = 0.01
+_SETTLING_S = 0.2
+_KEPT = timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,7 @@ class Rendezvous:
 def launchers_rendezvous(rank: Rank) -> Rendezvous:
     """Under srun it is a file named after the job step. It needs no port, so jobs on one host cannot clash."""
     if rank.by_srun:
-        step = (os.environ.get(name, "") for name in ("SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"))
-        place = Rendezvous.at_file(
-            rank, cache_folder("rendezvous") / "-".join([f"{slurm_job()}-{slurm_restarts()}", *step])
-        )
+        place = Rendezvous.at_file(rank, _step_file(rank))
         if os.environ.get("SLURM_STEP_NUM_NODES") == "1":
             os.environ.setdefault("GLOO_SOCKET_IFNAME", LOOPBACK)
     else:
@@ -104,6 +103,17 @@ def launchers_rendezvous(rank: Rank) -> Rendezvous:
     attempt = f"gpn-dgl/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
     command = (place.store.add(attempt, 1) - 1) // rank.size
     return Rendezvous(rank, dist.PrefixStore(f"{attempt}/{command}", place.store), place.file)
+
+
+def _step_file(rank: Rank) -> Path:
+    """No worker can tell that it is the last to need the file, so later jobs remove it."""
+    folder = cache_folder("rendezvous")
+    for file in folder.glob("*.step") if rank.number == 0 else ():
+        with suppress(OSError):
+            if time.time() - file.stat().st_mtime > _KEPT.total_seconds():
+                file.unlink()
+    step, port = (os.environ.get(name) for name in ("SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"))
+    return folder / f"{slurm_job()}-{slurm_restarts()}-{step}-{port}.step"
 
 
 @contextmanager
@@ -131,3 +141,5 @@ def _gpu_of(rank: Rank) -> int:
 def _leave() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
+        # gloo's threads outlive that, and one that frees its last tensor while Python shuts down aborts the process.
+        time.sleep(_SETTLING_S)
