@@ -28,17 +28,17 @@ def report_failure(error: BaseException, how_to_resume: str) -> int:
         with suppress(OSError):  # the terminal may be what has gone
             print(f"gpn-dgl: {message}", file=sys.stderr, flush=True)
 
-    if not (rank := launched_rank()):
-        report()
-        return code
-    with deferred_stop():  # the launcher now stops every worker, which must not change the exit code
-        from gpn_dgl.parallel.rendezvous import launchers_rendezvous
+    if rank := launched_rank():
+        with deferred_stop():  # the launcher now stops every worker, which must not change the exit code
+            from gpn_dgl.parallel.rendezvous import launchers_rendezvous
 
-        try:
-            code = launchers_rendezvous(rank).report_if_first(code, report)
-        except (GpnError, OSError, RuntimeError):  # the workers cannot even meet
-            report()
-        leave_at_once(code)
+            try:
+                code = launchers_rendezvous(rank).report_if_first(code, report)
+            except (GpnError, OSError, RuntimeError):  # the workers cannot even meet
+                report()
+            leave_at_once(code)
+    report()
+    return code
 
 
 def leave_at_once(code: int) -> NoReturn:
