@@ -32,7 +32,7 @@ class _Command:
         ):
             try:
                 _, status, usage = os.wait4(process.pid, 0)
-            except KeyboardInterrupt:
+            except BaseException:
                 process.kill()
                 raise
             if status:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from gpn_dgl.cli.flags import UsageError
-from gpn_dgl.errors import GpnError, explain
+from gpn_dgl.errors import explain
 from gpn_dgl.parallel.ranks import launched_rank
 from gpn_dgl.signals import Stopped, deferred_stop, exit_code_of
 
@@ -30,13 +30,9 @@ def report_failure(error: BaseException, how_to_resume: str) -> int:
 
     if rank := launched_rank():
         with deferred_stop():  # the launcher now stops every worker, which must not change the exit code
-            from gpn_dgl.parallel.rendezvous import launchers_rendezvous
+            from gpn_dgl.parallel.rendezvous import report_once
 
-            try:
-                code = launchers_rendezvous(rank).report_if_first(code, report)
-            except (GpnError, OSError, RuntimeError):  # the workers cannot even meet
-                report()
-            leave_at_once(code)
+            leave_at_once(report_once(rank, code, report))
     report()
     return code
 

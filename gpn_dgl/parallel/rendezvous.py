@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -53,6 +54,7 @@ class Rendezvous:
                 f"the workers cannot reach each other ({str(error).splitlines()[0]}); "
                 "set GLOO_SOCKET_IFNAME to the network interface that joins their hosts"
             ) from error
+        atexit.register(_linger)
         atexit.register(_leave)
 
     def _meet(self, greeting: str) -> list[bytes]:
@@ -76,11 +78,7 @@ class Rendezvous:
     def report_if_first(self, code: int, report: Callable[[], object]) -> int:
         """One failure causes others, so only the earliest is reported. Returns the exit code of that one."""
         own = f"{self.rank.number} {code}".encode()
-        try:
-            first = self.store.compare_set("failure", "", own.decode())
-        except RuntimeError:  # the store has gone with its host
-            report()
-            return code
+        first = self.store.compare_set("failure", "", own.decode())
         with suppress(RuntimeError):
             if first == own:
                 report()
@@ -103,6 +101,18 @@ def launchers_rendezvous(rank: Rank) -> Rendezvous:
     attempt = f"gpn-dgl/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
     command = (place.store.add(attempt, 1) - 1) // rank.size
     return Rendezvous(rank, dist.PrefixStore(f"{attempt}/{command}", place.store), place.file)
+
+
+def report_once(rank: Rank, code: int, report: Callable[[], object]) -> int:
+    """`report_if_first` for a launcher's worker, which may have failed before it met the others."""
+    has_met = launchers_rendezvous.cache_info().currsize > 0
+    if (
+        has_met or rank.by_srun or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    ):  # else it would wait for them
+        with suppress(GpnError, OSError, RuntimeError):
+            return launchers_rendezvous(rank).report_if_first(code, report)
+    report()
+    return code
 
 
 def _step_file(rank: Rank) -> Path:
@@ -141,5 +151,11 @@ def _gpu_of(rank: Rank) -> int:
 def _leave() -> None:
     if dist.is_initialized():
         dist.destroy_process_group()
-        # gloo's threads outlive that, and one that frees its last tensor while Python shuts down aborts the process.
-        time.sleep(_SETTLING_S)
+
+
+def _linger() -> None:
+    """At exit. A launcher's TERM must not change the exit code now, and gloo's threads, which outlive their group,
+    abort the process if they free their last tensor while Python shuts down.
+    """
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    time.sleep(_SETTLING_S)

@@ -65,6 +65,14 @@ def test_a_killed_leader_ends_the_others_with_one_message():
     assert "lost contact with another worker" in line
 
 
+def test_a_users_script_ends_with_the_signals_code_on_every_worker():
+    Path("mine.py").write_text("import gpn_dgl; gpn_dgl.fit('g.npz', 'run', epochs=10**6, patience=10**6)")
+    job = subprocess.Popen(["srun", "--nodes=2", "--kill-on-bad-exit", "--job-name=mine", sys.executable, "mine.py"])
+    until(lambda: epochs_logged(Path("run")) > 3)
+    commands.call("scancel", "--signal=USR2", "--name=mine")
+    assert job.wait(60) == 140
+
+
 def test_doctor_checks_the_nodes_of_a_job():
     report = "\n".join(own_lines(job := srun("doctor")))
     assert job.returncode == 0, report
