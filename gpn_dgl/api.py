@@ -25,7 +25,7 @@ from gpn_dgl.parallel.shards import read_graph, write_shards
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.ppr.operator import Diffusion
 from gpn_dgl.rules import NOT_NEGATIVE
-from gpn_dgl.settings import CHECKPOINT_EVERY_S, MAX_WORKERS, Settings, checked
+from gpn_dgl.settings import CHECKPOINT_EVERY_S, MAX_WORKERS, THREADS, Settings, checked
 from gpn_dgl.training.jobs import Conduct, PredictJob
 from gpn_dgl.training.plan import begun_training, planned_prediction
 from gpn_dgl.training.run_folder import RunFolder
@@ -118,6 +118,7 @@ def fit(
     overwrite: bool = False,
     progress: bool = True,
     checkpoint_every: float = CHECKPOINT_EVERY_S,
+    threads: int = 0,
     **settings: Any,
 ) -> Model:
     """Trains on `data`. Keyword `settings` override the YAML file `config`, which overrides the preset.
@@ -130,7 +131,8 @@ def fit(
     >>> model.predict().nlargest(5, "epistemic").shape  # the five nodes with the least evidence
     (5, 11)
     """
-    conduct = Conduct(time.time(), progress, NOT_NEGATIVE.checked("checkpoint_every", checkpoint_every))
+    every_s = NOT_NEGATIVE.checked("checkpoint_every", checkpoint_every)
+    conduct = Conduct(time.time(), progress, every_s, THREADS.checked("threads", threads))
     choices = layered_choices(config, checked(settings))
     with ExitStack() as stack, ExitStack() as unless_finished:
         team = stack.enter_context(assembled_team(choices.get("workers", 0), choices.get("device", "auto")))

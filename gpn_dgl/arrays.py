@@ -37,9 +37,10 @@ def fingerprint(*parts: object) -> str:
     return digest.hexdigest()[:32]
 
 
-def checksum(path: Path) -> int:
+def checksum(path: Path, start: int = 0) -> int:
     crc = 0
     with path.open("rb") as file:
+        file.seek(start)
         while chunk := file.read(1 << 22):
             crc = zlib.crc32(chunk, crc)
     return crc

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -42,14 +43,15 @@ class Draft:
     def _reopen(self) -> None:
         progress = DRAFT.read(self._progress)
         with reading(self._folder):
-            layouts = progress["arrays"] if progress["key"] == self._key else {}
-            if not layouts or any(self._file(name).stat().st_size < layouts[name]["bytes"] for name in layouts):
+            if progress["key"] != self._key:
                 return
-            for name, layout in layouts.items():
+            for name, layout in progress["arrays"].items():
                 with self._file(name).open("r+b") as file:
                     file.truncate(layout["bytes"])
-                    _write_header(file, layout)
-            self.info, self._layouts = progress["info"], layouts
+                    rows_start = _write_header(file, layout)
+                if checksum(self._file(name), rows_start) != layout["crc32"]:
+                    return
+            self.info, self._layouts = progress["info"], progress["arrays"]
 
     def _file(self, name: str) -> Path:
         return self._arrays / f"{name}.npy"
@@ -72,8 +74,9 @@ class Draft:
                 with self._file(name).open("r+b" if name in self else "wb") as file:
                     _write_header(file, layout)
                     file.seek(0, os.SEEK_END)
-                    file.write(np.ascontiguousarray(block).data)
-                    self._layouts[name] = layout | {"bytes": file.tell()}
+                    file.write(content := np.ascontiguousarray(block).data)
+                    crc = zlib.crc32(content, self._layouts[name]["crc32"] if name in self else 0)
+                    self._layouts[name] = layout | {"bytes": file.tell(), "crc32": crc}
             if time.monotonic() - self._recorded >= _RECORD_EVERY_S:
                 sync(self._arrays)
                 write_text(self._progress, DRAFT.dumps({"key": self._key, "info": self.info, "arrays": self._layouts}))
@@ -89,10 +92,11 @@ class Draft:
         return ArrayFolder(self._target, self.info)
 
 
-def _write_header(file: BinaryIO, layout: dict[str, Any]) -> None:
-    """NumPy pads it, so that the number of rows can grow."""
+def _write_header(file: BinaryIO, layout: dict[str, Any]) -> int:
+    """Returns its length. NumPy pads it, so that the number of rows can grow."""
     header = {"descr": layout["descr"], "fortran_order": False, "shape": tuple(layout["shape"])}
     np.lib.format.write_array_header_1_0(file, header)
+    return file.tell()
 
 
 @contextmanager

@@ -46,6 +46,15 @@ def reading(source: object) -> Iterator[None]:
 
 
 @contextmanager
+def advising(remedy: str) -> Iterator[None]:
+    """Adds what to do about a damaged file."""
+    try:
+        yield
+    except DamagedFile as error:
+        raise GpnError(f"{error}. {remedy}") from error
+
+
+@contextmanager
 def writing(target: object) -> Iterator[None]:
     """Names `target` if there is no room for it, which the system reports without a file or with a temporary one."""
     try:

@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ def atomic(target: Path, keep_as: Path | None = None) -> Iterator[Path]:
             if keep_as and target.exists():
                 target.replace(keep_as)
             partial.replace(target)
+            with suppress(OSError):  # not every file system can sync a folder
+                _sync_one(target.parent)
         finally:
             remove(partial)
 
@@ -38,8 +40,15 @@ def atomic(target: Path, keep_as: Path | None = None) -> Iterator[Path]:
 def sync(path: Path) -> None:
     """Waits until a file, or all the files in a folder, are on the disk."""
     for each in filter(Path.is_file, [path, *path.rglob("*")]):
-        with each.open("rb") as file:
-            os.fsync(file.fileno())
+        _sync_one(each)
+
+
+def _sync_one(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def remove(path: Path) -> None:

@@ -9,6 +9,7 @@ from gpn_dgl.rules import ABOVE_ZERO, NOT_NEGATIVE, WIDTHS, between, checked_by,
 LARGE_TRAINING_SET = 10_000
 MAX_WORKERS = 4096
 CHECKPOINT_EVERY_S = 10.0
+THREADS = between(0, 4096)
 PLACEMENT = ("workers", "device", "memory")  # the settings that say where a job runs
 
 _PAPER = {"operator": "power", "scaling": "binary-row"}

@@ -7,10 +7,12 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 import gpn_dgl
+from gpn_dgl.training.run_folder import RunFolder
 
 DISTRIBUTED = Path(__file__).parents[1] / "distributed"
 
@@ -74,9 +76,20 @@ def until(condition, seconds=120):
     return value
 
 
+def slurm_task(rank):
+    """The process of the job that runs in the current folder."""
+    here = [process for process in psutil.process_iter(["cwd", "environ"]) if process.info["cwd"] == str(Path.cwd())]
+    (task,) = [
+        process
+        for process in here
+        if "SLURM_STEP_NUM_TASKS" in (variables := process.info["environ"] or {})
+        and variables["SLURM_PROCID"] == str(rank)
+    ]
+    return task
+
+
 def epochs_logged(run):
-    log = run / "log.jsonl"
-    return log.read_text().count("\n") if log.exists() else 0
+    return RunFolder(run).epochs_logged
 
 
 def assert_identical(run, other):

@@ -70,7 +70,7 @@ def test_bad_data_gets_one_line_and_leaves_no_run(tmp_path, capsys, change, mess
         ("train g.npz --out run --config none.yaml", "none.yaml is missing"),
         ("train g.npz --out g.npz", "neither empty nor a run"),
         ("train g.npz --out g.npz/run", "Not a directory"),
-        ("prepare g.npz --out shards --shards 0", "shards must be a whole number from 1"),
+        ("prepare g.npz --out shards --shards 0", "--shards: must be a whole number from 1"),
         ("predict nowhere --out p.csv", "nowhere is not a run"),
     ],
 )

@@ -12,6 +12,7 @@ from gpn_dgl.bench.results import run_benchmark
 from gpn_dgl.bench.scaling import measure_scaling
 from gpn_dgl.bench.stages import measure_stages
 from gpn_dgl.bench.workspace import Request
+from gpn_dgl.cli.bench_flags import worker_counts
 from gpn_dgl.errors import GpnError
 from gpn_dgl.parallel.group import resolve_device
 from gpn_dgl.parallel.ranks import launched_rank
@@ -33,7 +34,7 @@ def bench(options: Namespace, choices: dict[str, Any]) -> str:
     else:
         on_gpus = resolve_device(choices.get("device", "auto")) == "cuda"
         most = torch.cuda.device_count() if on_gpus else cores()
-        counts = sorted(options.counts or [2**power for power in range(most.bit_length())])
+        counts = worker_counts(options.counts, most)
         threads = max(1, cores() // max(counts)) if on_gpus else 1
         if options.only not in (None, *counts):
             raise GpnError(f"--only {options.only} is not among the numbers of workers, {counts}")

@@ -13,6 +13,10 @@ GENERATED = ["arxiv-like", "products-like"]
 _PEERS = ["metis", "pyg", "compiled", "eager"]
 
 
+def worker_counts(given: list[int] | None, most: int) -> list[int]:
+    return sorted(given or [2**power for power in range(most.bit_length())])
+
+
 def add_benchmarks(commands: Any) -> None:
     summary = "time the stages, or scaling over workers"
     bench = commands.add_parser("bench", help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)

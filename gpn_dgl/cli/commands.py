@@ -26,6 +26,7 @@ def _train(options: Namespace) -> Summary:
         overwrite=options.overwrite,
         progress=not options.quiet,
         checkpoint_every=options.checkpoint_every,
+        threads=options.threads,
         **settings,
     )
     return lambda: train_summary(model, options.out)
@@ -80,7 +81,7 @@ def _how_to_resume(options: Namespace) -> str:
     if options.command == "submit":
         return "; any jobs that were submitted go on"
     if options.command == "train" and options.overwrite:
-        return "; the same command without --overwrite resumes"
+        return "; if training had begun, the same command without --overwrite resumes"
     return "; the same command resumes" if options.command in ("train", "prepare") else ""
 
 

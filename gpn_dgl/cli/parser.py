@@ -9,10 +9,10 @@ from pathlib import Path
 from gpn_dgl import __version__
 from gpn_dgl.cli.bench_flags import GENERATED, add_benchmarks
 from gpn_dgl.cli.flags import Parser, add_command, add_settings, obeying
-from gpn_dgl.cli.submit_flags import CONTROLS, add_submit, parse_control
+from gpn_dgl.cli.submit_flags import CONTROLS, SBATCH_SPELLINGS, add_submit, parse_control
 from gpn_dgl.errors import suggestion
-from gpn_dgl.rules import NOT_NEGATIVE
-from gpn_dgl.settings import CHECKPOINT_EVERY_S, FIELDS, PLACEMENT
+from gpn_dgl.rules import NOT_NEGATIVE, between
+from gpn_dgl.settings import CHECKPOINT_EVERY_S, FIELDS, MAX_WORKERS, PLACEMENT, THREADS
 
 _DATA = (
     "demo, cora-ml, citeseer, pubmed, amazon-photos, amazon-computers, coauthor-cs, coauthor-physics, ogbn-arxiv or "
@@ -39,15 +39,14 @@ def parse(arguments: Sequence[str] | None, outer: argparse.ArgumentParser | None
 
 def _with_submitted(options: argparse.Namespace, rest: list[str]) -> argparse.Namespace:
     """What `submit` has not recognised is the command to submit."""
-    command, *rest = (rest[1:] if rest[:1] == ["--"] else rest) or [""]
-    if command in CONTROLS:
-        return argparse.Namespace(command="watch", **vars(parse_control([command, *rest])))
-    if command.startswith("-"):
-        _refuse_unknown(options.parser, command)
-    if command not in _SUBMITTABLE:
-        choices = f"{', '.join(_SUBMITTABLE)} or {', '.join(CONTROLS)}"
-        options.parser.error(f"submit must be followed by one of {choices}" + f", not {command!r}" * bool(command))
-    options.arguments = [command, *rest]
+    names = (*_SUBMITTABLE, *CONTROLS)
+    places = [place for place, word in enumerate(rest) if word in names and rest[place - 1 : place] != ["--out"]]
+    if not places or (rest[0] not in names and not rest[0].startswith("-")):
+        options.parser.error(f"submit must be followed by one of {', '.join(names)}")
+    before = [word for word in rest[: places[0]] if word != "--"]
+    options.arguments = rest[places[0] :] + before
+    if options.arguments[0] in CONTROLS:
+        return argparse.Namespace(command="watch", **vars(parse_control(options.arguments)))
     options.submitted = parse(options.arguments, options.parser)
     return options
 
@@ -57,7 +56,8 @@ def _refuse_unknown(
 ) -> None:
     word = argument.split("=")[0]
     flags = re.findall(r"--([a-z-]+)", parser.format_help() + (outer.format_help() if outer else ""))
-    parser.error(f"unknown argument {word}{suggestion(word.lstrip('-'), flags, prefix='--')}")
+    meant = SBATCH_SPELLINGS.get(word, word) if outer else word
+    parser.error(f"unknown argument {word}{suggestion(meant.lstrip('-'), flags, prefix='--')}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -90,6 +90,13 @@ def _parser() -> argparse.ArgumentParser:
         default=CHECKPOINT_EVERY_S,
         help=f"between checkpoints, {CHECKPOINT_EVERY_S:g} unless given; a signal to stop writes one too",
     )
+    train.add_argument(
+        "--threads",
+        metavar="N",
+        type=obeying(THREADS),
+        default=0,
+        help="for each worker, in place of its share of the cores, or of the number that a resumed run had",
+    )
     add_settings(train, list(FIELDS))
 
     predict = command(
@@ -112,7 +119,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     prepare.add_argument("data", metavar="DATA", help=_DATA)
     prepare.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder")
-    prepare.add_argument("--shards", metavar="N", type=int, required=True, help="one for each worker that will use it")
+    prepare.add_argument(
+        "--shards",
+        metavar="N",
+        type=obeying(between(1, MAX_WORKERS)),
+        required=True,
+        help="one for each worker that will use it",
+    )
 
     add_benchmarks(commands)
     add_submit(commands)

@@ -15,6 +15,21 @@ CONTROLS = {
     "results": "gather the table of a sweep or a scaling benchmark",
     "cancel": "stop the jobs; submitting them again resumes",
 }
+SBATCH_SPELLINGS = {
+    "-N": "nodes",
+    "-p": "partition",
+    "-t": "time",
+    "-A": "account",
+    "-J": "name",
+    "--job-name": "name",
+    "-c": "cpus",
+    "--cpus-per-task": "cpus",
+    "--gres": "gpus",
+    "--gpus-per-node": "gpus",
+    "--array": "seeds",
+    **dict.fromkeys(["-n", "--ntasks", "--ntasks-per-node"], "workers"),
+    **dict.fromkeys(["--dependency", "--exclusive", "--mail-type", "--mail-user", "--reservation"], "sbatch"),
+}
 
 
 def add_submit(commands: Any) -> None:

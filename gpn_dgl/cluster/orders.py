@@ -1,23 +1,63 @@
 """Turns a command into jobs, after checking all that can be checked before they wait in the queue."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from gpn_dgl.cluster.profile import Profile, is_safe_in_a_header
+from gpn_dgl.cluster.profile import Profile
 from gpn_dgl.cluster.script import Batch
-from gpn_dgl.cluster.submission import Submission, Task, folder_for
+from gpn_dgl.cluster.submission import Submission, Task
 from gpn_dgl.cluster.sweep import run_name
+from gpn_dgl.cluster.sweep_table import holds_a_sweep
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import require_vacant
-from gpn_dgl.settings import as_flags
+from gpn_dgl.settings import PLACEMENT, as_flags
 from gpn_dgl.training.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
+class Command:
+    """What the user typed. 0 `workers` is one for each GPU, or else for each node."""
+
+    arguments: list[str]
+    data: str
+    out: Path
+    profile: Profile
+    workers: int = 0
+    device: str = "auto"
+
+    def placed(self) -> tuple[Profile, int, str]:
+        """The resources that the workers will use, their number, and their device."""
+        gpus = 0 if self.device == "cpu" else self.profile.gpus
+        if self.device == "cuda" and not gpus:
+            raise GpnError("the device is cuda, but the job asks for no GPU; give --gpus, or --device cpu")
+        workers = self.workers or self.profile.nodes * max(1, gpus)
+        nodes = min(self.profile.nodes, workers)
+        if workers % nodes:
+            raise GpnError(f"{workers} workers cannot be divided evenly among {nodes} nodes")
+        # With GPUs that fail to show, a job should end, and not fall back to its few cores.
+        return (
+            replace(self.profile, nodes=nodes, gpus=min(gpus, workers // nodes)),
+            workers,
+            "cuda" if gpus else self.device,
+        )
+
+    def identity(self, *inputs: object) -> str:
+        """Stands for the data and the `inputs`. The data is too large to read here, so its files' times must do."""
+        path = Path(self.data).expanduser()
+        files = [(str(file.resolve()), file.stat()) for file in sorted([path, *path.rglob("*")]) if file.is_file()]
+        stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in files]
+        return hashlib.sha256(repr((stamps or self.data, inputs)).encode()).hexdigest()[:32]
+
+    def submission(self, kind: str, tasks: list[Task]) -> Submission:
+        return Submission(self.out, kind, self.profile.name.strip() or self.out.name.strip(), tasks)
+
+
+@dataclass(frozen=True)
 class Order:
-    """`batches` are submitted in turn. `outdated` files of an earlier submission are removed first."""
+    """`batches` are submitted in turn, and leave out the tasks that are done. `outdated` files are removed first."""
 
     submission: Submission
     batches: list[Batch]
@@ -30,108 +70,86 @@ class Run:
     varied: dict[str, Any]
 
 
-def training(
-    data: str, out: Path, runs: list[Run], flags: list[str], profile: Profile, workers: int, prepare: bool
-) -> Order:
-    """One run in `out`, or a sweep with a folder for each run in it. `flags` are those of train that are no setting."""
-    is_sweep, overwrite, earlier = bool(runs[0].varied), "--overwrite" in flags, Submission.find(out)
-    if is_sweep and not (earlier and earlier.kind == "sweep"):
+def training(command: Command, runs: list[Run], flags: list[str], overwrite: bool, prepare: bool) -> Order:
+    """One run, or a sweep with a folder for each. `flags` are the others that train is to get."""
+    out, is_sweep = command.out, bool(runs[0].varied)
+    if is_sweep and not holds_a_sweep(out):
         require_vacant(out)
-    profile, placement = _placed(profile, workers, runs[0].choices.get("device"))
-    shards, tasks, resumes = folder_for(out) / f"shards-{placement['workers']}", [], False
+    submission = command.submission("sweep" if is_sweep else "single", [])
+    profile, workers, device = command.placed()
+    shards = submission.folder / f"shards-{workers}"
     for run in runs:
         name = run_name(run.varied) or "train"
         folder = RunFolder(out / name if is_sweep else out)
         folder.require_usable()
-        resumes |= folder.has_saved
         if not overwrite:
             folder.require_same_choices(run.choices)
-        options = [f"--out={folder.path}", *as_flags(run.choices | placement), *flags]
-        tasks.append(Task(name, ["train", str(shards) if prepare else data, *options], run.varied, profile.requeues))
-    batches = [Batch(tasks, profile, placement["workers"], after="afterok", resumes=True)]
-    if prepare:
-        arguments = ["prepare", data, f"--out={shards}", f"--shards={placement['workers']}"]
-        batches.insert(
-            0, Batch([Task("prepare", arguments, {}, profile.requeues)], profile.for_preparation(), resumes=True)
-        )
-    outdated = list(folder_for(out).glob("shards-*")) if prepare and (overwrite or not resumes) else []
-    return Order(_submission(out, "sweep" if is_sweep else "single", profile, batches), batches, outdated)
+        settings = as_flags(run.choices | {"workers": workers, "device": device})
+        arguments = ["train", str(shards) if prepare else command.data, f"--out={folder.path}", *settings, *flags]
+        identity = command.identity(sorted(item for item in run.choices.items() if item[0] not in PLACEMENT))
+        task = Task(name, arguments + ["--overwrite"] * overwrite, run.varied, identity, profile.requeues)
+        if folder.is_finished and not overwrite:
+            submission.adopt_if_done(task)
+        submission.tasks.append(task)
+    if not (due := [task for task in submission.tasks if not task.job]):
+        return Order(submission, [])
+
+    batch = Batch(due, profile, workers, after="afterok", resumes=True)
+    if not prepare:
+        return Order(submission, [batch])
+    arguments = ["prepare", command.data, f"--out={shards}", f"--shards={workers}"]
+    first = Task("prepare", arguments, {}, command.identity(workers), profile.requeues)
+    submission.tasks.insert(0, first)
+    if shards.exists() and submission.adopt_if_done(first):
+        return Order(submission, [batch])
+    return Order(submission, [_preparing(first, profile), batch], list(submission.folder.glob("shards-*")))
 
 
-def scaling(
-    arguments: list[str], out: Path, counts: Sequence[int], threads: int, profile: Profile, device: str | None
-) -> Order:
-    """A job for each number of workers, one after the other, so that they do not disturb each other's times."""
-    profile = _for_device(profile, device)
-    counts = sorted(counts or [2**power for power in range((profile.nodes * max(1, profile.gpus)).bit_length())])
+def scaling(command: Command, counts: Sequence[int], threads: int, inputs: object) -> Order:
+    """A job for each number of workers, one after the other, so that they do not disturb each other's times.
+
+    `inputs` are the benchmark's other options: results for the same ones, on the same hardware, are kept.
+    """
+    profile = replace(command, workers=0).placed()[0]
     threads = threads or (profile.cpus if profile.gpus else 1)
-    on_a_node = max(profile.gpus, -(-counts[-1] // profile.nodes))
-    batches = []
+    identity = command.identity(
+        inputs, threads, bool(profile.gpus), profile.gpu_type, profile.partition, profile.constraint
+    )
+    earlier = Submission.find(command.out)
+    if not (continues := command.out.exists() and earlier and earlier.tasks[0].identity == identity):
+        require_vacant(command.out)
+    submission, batches = command.submission("scaling", []), []
+    on_a_node = max(profile.gpus, -(-max(counts) // profile.nodes))
     for count in counts:
         fewest = -(-count // on_a_node)
         nodes = next((nodes for nodes in range(fewest, profile.nodes + 1) if count % nodes == 0), fewest)
-        own, placement = _placed(replace(profile, nodes=nodes, cpus=threads), count, device)
-        name, flags = f"workers-{count}", {**placement, "workers": tuple(counts), "only": count, "threads": threads}
-        task = Task(name, [*arguments, f"--out={folder_for(out) / name}", *as_flags(flags)], {"workers": count})
-        batches.append(Batch([task], own, count, after="afterany", starts_own_workers=True))
-    submission, earlier = _submission(out, "scaling", profile, batches), Submission.find(out)
-    if out.exists() and earlier and _commands(earlier) == _commands(submission):  # only the missing counts are due
-        for task, before in zip(submission.tasks, earlier.tasks, strict=True):
-            task.job = before.job if (submission.folder / task.name).exists() else ""
-        return Order(submission, [batch for batch in batches if not batch.tasks[0].job])
-    require_vacant(out)
-    return Order(submission, batches, list(submission.folder.glob("workers-*")))
+        own, _, device = replace(command, profile=replace(profile, nodes=nodes, cpus=threads), workers=count).placed()
+        part = submission.folder / f"workers-{count}"
+        flags = as_flags({"out": part, "workers": counts, "only": count, "threads": threads, "device": device})
+        submission.tasks.append(task := Task(part.name, [*command.arguments, *flags], {"workers": count}, identity))
+        if not (continues and part.exists() and submission.adopt_if_done(task)):
+            batches.append(Batch([task], own, count, after="afterany", starts_own_workers=True))
+    return Order(submission, batches, [submission.folder / batch.tasks[0].name for batch in batches])
 
 
-def prediction(arguments: list[str], out: Path, profile: Profile, workers: int, device: str | None) -> Order:
-    profile, placement = _placed(profile, workers, device)
-    return _single(out, Batch([Task("predict", [*arguments, *as_flags(placement)])], profile, placement["workers"]))
+def prediction(command: Command) -> Order:
+    profile, workers, device = command.placed()
+    task = Task("predict", [*command.arguments, *as_flags({"workers": workers, "device": device})])
+    return Order(command.submission("single", [task]), [Batch([task], profile, workers)])
 
 
-def preparation(arguments: list[str], out: Path, profile: Profile) -> Order:
-    task = Task("prepare", arguments, {}, profile.requeues)
-    return _single(out, Batch([task], profile.for_preparation(), resumes=True))
+def preparation(command: Command) -> Order:
+    task = Task("prepare", command.arguments, requeues=command.profile.requeues)
+    return Order(command.submission("single", [task]), [_preparing(task, command.profile)])
 
 
-def benchmark(arguments: list[str], out: Path, profile: Profile, device: str | None) -> Order:
+def benchmark(command: Command) -> Order:
     """Any but scaling, on one worker."""
-    require_vacant(out)
-    profile, placement = _placed(profile, 1, device)
-    flags = as_flags({"device": placement["device"]}) if profile.gpus else []
-    return _single(out, Batch([Task("bench", [*arguments, *flags])], profile))
+    require_vacant(command.out)
+    profile, _, device = replace(command, workers=1).placed()
+    task = Task("bench", [*command.arguments, *as_flags({"device": device} if profile.gpus else {})])
+    return Order(command.submission("single", [task]), [Batch([task], profile)])
 
 
-def _single(out: Path, batch: Batch) -> Order:
-    return Order(_submission(out, "single", batch.profile, [batch]), [batch])
-
-
-def _submission(
-    out: Path, kind: Literal["single", "sweep", "scaling"], profile: Profile, batches: list[Batch]
-) -> Submission:
-    if not is_safe_in_a_header(str(out)):
-        raise GpnError(f"Slurm cannot log beside {str(out)!r}, which has a backslash or a control character")
-    return Submission(
-        out, kind, profile.name.strip() or out.name.strip(), [task for batch in batches for task in batch.tasks]
-    )
-
-
-def _commands(submission: Submission) -> list[list[str]]:
-    return [task.arguments for task in submission.tasks]
-
-
-def _for_device(profile: Profile, device: str | None) -> Profile:
-    return replace(profile, gpus=0) if device == "cpu" else profile
-
-
-def _placed(profile: Profile, workers: int, device: str | None) -> tuple[Profile, dict[str, Any]]:
-    """The resources that the workers will use, and the settings that put them there. 0 workers is one for each GPU."""
-    profile = _for_device(profile, device)
-    if device == "cuda" and not profile.gpus and not any(text.startswith(("gpus", "gres")) for text in profile.sbatch):
-        raise GpnError("the device is cuda, but the job asks for no GPU; give --gpus")
-    workers = workers or profile.nodes * max(1, profile.gpus)
-    nodes = min(profile.nodes, workers)
-    if workers % nodes:
-        raise GpnError(f"{workers} workers cannot be divided evenly among {nodes} nodes")
-    # With GPUs that fail to show, a job should end, and not fall back to its few cores.
-    placement = {"workers": workers, "device": "cuda" if profile.gpus else device or "auto"}
-    return replace(profile, nodes=nodes, gpus=min(profile.gpus, workers // nodes)), placement
+def _preparing(task: Task, profile: Profile) -> Batch:
+    return Batch([task], profile.for_preparation(), resumes=True)

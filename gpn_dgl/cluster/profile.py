@@ -22,9 +22,11 @@ _TIMES = [
     _UNITS,
 ]
 # Requeueing, the logs and the workers' places depend on these.
-_OWN_OPTIONS = (
-    "array chdir cpus-per-task dependency error job-name no-requeue nodes ntasks ntasks-per-node output signal time"
+_OWN_OPTIONS = re.compile(
+    "(array|chdir|clusters|cpus-per-.*|error|gpus.*|job-name|no-requeue|nodes|ntasks.*|output|signal|time|wait|wrap)(=|$)"
+    "|gres=(.*,)?gpu|parsable|test-only"
 )
+_ABOUT_THE_WHOLE_JOB = ("begin", "comment", "dependency", "export", "hold", "mail-type", "mail-user", "nice", "wckey")
 
 
 def minutes(text: Any) -> int:
@@ -56,12 +58,23 @@ def is_safe_in_a_header(text: Any) -> bool:
 
 
 def _lines(value: Any) -> tuple[str, ...]:
-    return tuple(line.strip() for line in ([value] if isinstance(value, str) else map(str.strip, value)) if line)
+    if isinstance(value, dict):
+        raise ValueError(value)
+    return tuple(filter(None, map(str.strip, [value] if isinstance(value, str) else value)))
+
+
+def _sbatch_options(value: Any) -> tuple[str, ...]:
+    """
+    >>> _sbatch_options({"exclusive": "true", "mail-type": "END"}), _sbatch_options("--exclusive")
+    (('exclusive', 'mail-type=END'), ('exclusive',))
+    """
+    if isinstance(value, dict):
+        value = [name if str.lower(given) in ("", "true") else f"{name}={given}" for name, given in value.items()]
+    return tuple(line.removeprefix("--") for line in _lines(value))
 
 
 def _is_sbatch_option(text: str) -> bool:
-    name = text.partition("=")[0]
-    return is_safe_in_a_header(text) and bool(re.fullmatch(r"[a-z][a-z-]+", name)) and name not in _OWN_OPTIONS.split()
+    return is_safe_in_a_header(text) and bool(re.match(r"[a-z][a-z-]+(=|$)", text)) and not _OWN_OPTIONS.match(text)
 
 
 _TEXT = Rule("one line of text without a backslash", lambda text: text, is_safe_in_a_header, "NAME")
@@ -69,8 +82,9 @@ _TIME = Rule("a time such as 90, 4h, 04:00:00 or 2-00", minutes, lambda value: v
 _MEMORY = Rule("a size with its unit, such as 64G", _memory, bool, "SIZE")
 _COMMANDS = Rule("a shell command, or a list of them", _lines, lambda _: True, "COMMAND")
 _SBATCH = Rule(
-    f"long sbatch options such as exclusive or mail-type=END, other than {_OWN_OPTIONS.replace(' ', ', ')}",
-    lambda value: tuple(line.removeprefix("--") for line in _lines(value)),
+    "long sbatch options such as exclusive or mail-type=END, but none for what submit sets: nodes, tasks, cores, GPUs, "
+    "time, name, array, logs or signal",
+    _sbatch_options,
     lambda lines: all(map(_is_sbatch_option, lines)),
     "OPTION",
 )
@@ -93,7 +107,7 @@ class Profile:
     requeues: int = option(10, between(0, 1000), "job", "times that a job requeues itself at its time limit")
     grace: int = option(120, between(1, 65535), "job", "seconds before the limit at which it saves and stops")
     max_parallel: int = option(8, between(1), "job", "runs of a sweep at a time")
-    setup: tuple[str, ...] = option((), _COMMANDS, "job", "run by the shell first, as typed; can be repeated")
+    setup: tuple[str, ...] = option((), _COMMANDS, "job", "run by the shell first, and must succeed; can be repeated")
     sbatch: tuple[str, ...] = option((), _SBATCH, "job", "any other sbatch option, such as exclusive; can be repeated")
 
     prepare_partition: str = option("", _TEXT, "with --prepare", "in place of --partition and --qos")
@@ -110,7 +124,9 @@ class Profile:
 
     def for_preparation(self) -> "Profile":
         """One node and no GPU, and so none of the options that may ask for one."""
+        kept = _ABOUT_THE_WHOLE_JOB if self.prepare_partition else (*_ABOUT_THE_WHOLE_JOB, "reservation")
         return Profile(
+            sbatch=tuple(text for text in self.sbatch if text.partition("=")[0] in kept),
             cpus=self.prepare_cpus or self.cpus,
             mem=self.prepare_mem or self.mem,
             partition=self.prepare_partition or self.partition,

@@ -70,7 +70,7 @@ class Script:
     earlier_job: str
 
     def text(self) -> str:
-        return self._executor(self.submission.folder).script(self._command) + "\n"
+        return self._executor(self.submission.folder).script(self._command)
 
     def submit(self) -> list[str]:
         """The job id of each task."""
@@ -88,11 +88,12 @@ class Script:
 
     @property
     def _command(self) -> str:
+        supervisor = f"exec {_PYTHON} gpn_dgl.cluster.supervisor {shlex.quote(str(self.submission.out))}"
         srun = f"srun --kill-on-bad-exit --cpus-per-task={self.batch.profile.cpus} "
-        return f'{"" if self.batch.starts_own_workers else srun}{_PYTHON} gpn_dgl "$@"'
+        return f'{supervisor} \\\n  {"" if self.batch.starts_own_workers else srun}{_PYTHON} gpn_dgl "$@"'
 
     def _executor(self, folder: Path) -> _Executor:
-        profile, out = self.batch.profile, shlex.quote(str(self.submission.out))
+        profile = self.batch.profile
         choices = [f"set -- {shlex.join(task.arguments)}" for task in self.batch.tasks]
         if self._is_array:
             cases = (f"  {index}) {choice} ;;" for index, choice in enumerate(choices))
@@ -112,12 +113,10 @@ class Script:
             "stderr_to_stdout": True,
             "additional_parameters": self._other_options(),
             "setup": [
-                *profile.setup,
+                *(f"eval {shlex.quote(line)} || exit" for line in profile.setup),
                 f"export OMP_NUM_THREADS={profile.cpus} MKL_NUM_THREADS={profile.cpus}",
-                "trap : TERM  # the job lasts until its workers have saved",
                 *choices,
             ],
-            "teardown": [f"exec {_PYTHON} gpn_dgl.cluster.epilogue $? {out}"],
         }
         return executor
 
@@ -127,8 +126,10 @@ class Script:
         options: dict[str, Any] = {"requeue": True, "output": f"{folder}/{'%A_%a' if self._is_array else '%j'}.log"}
         if self._is_array:
             options["array"] = f"0-{count - 1}%{profile.max_parallel}"
+        options |= {name: value or True for name, _, value in (text.partition("=") for text in profile.sbatch)}
         if profile.gpus:
-            options["gres"] = ":".join(filter(None, ["gpu", profile.gpu_type, str(profile.gpus)]))
+            gpus = ":".join(filter(None, ["gpu", profile.gpu_type, str(profile.gpus)]))
+            options["gres"] = f"{gpus},{options['gres']}" if "gres" in options else gpus
         if self.batch.after and self.earlier_job:
-            options |= {"dependency": f"{self.batch.after}:{self.earlier_job}", "kill-on-invalid-dep": "yes"}
-        return options | {name: value or True for name, _, value in (text.partition("=") for text in profile.sbatch)}
+            options["dependency"] = f"{self.batch.after}:{self.earlier_job}"  # the first job has the user's
+        return options | ({"kill-on-invalid-dep": "yes"} if "dependency" in options else {})

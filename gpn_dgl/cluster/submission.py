@@ -2,11 +2,12 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock
 
-from gpn_dgl.errors import GpnError, reading
+from gpn_dgl.cluster.profile import is_safe_in_a_header
+from gpn_dgl.errors import GpnError, advising, reading
 from gpn_dgl.files import Format, write_text
 
 SUBMISSION = Format("gpn-dgl-submission", 1)
@@ -21,6 +22,7 @@ class Task:
     name: str
     arguments: list[str]
     varied: dict[str, Any] = field(default_factory=dict)  # what sets it apart in a sweep or a scaling benchmark
+    identity: str = ""  # of all that decides its result
     requeues: int = 0  # at most
     job: str = ""
 
@@ -29,14 +31,14 @@ class Task:
 class Ending:
     """How a job's last attempt ended. Slurm itself forgets within minutes, unless it has accounting."""
 
-    state: Literal["finished", "failed", "cancelled", "out of time", "requeued"]
+    state: str  # finished, failed, cancelled, out of time or requeued
     requeues: int = 0  # used at the time limit
 
 
 @dataclass(frozen=True)
 class Submission:
     out: Path
-    kind: Literal["single", "sweep", "scaling"]
+    kind: str  # single, sweep or scaling
     job_name: str
     tasks: list[Task]
 
@@ -44,22 +46,32 @@ class Submission:
     def folder(self) -> Path:
         return folder_for(self.out)
 
-    def log(self, job: str) -> Path:
-        return self.folder / f"{job}.log"
+    def log(self, task: Task) -> Path:
+        return self.folder / f"{task.job}.log"
 
-    def ending_file(self, job: str) -> Path:
-        return self.folder / f"{job}.json"
+    def ending_file(self, task: Task) -> Path:
+        return self.folder / f"{task.name}.json"
 
-    def ending(self, job: str) -> Ending | None:
-        file = self.ending_file(job)
-        with reading(file):
-            return Ending(**ENDING.read(file)) if file.exists() else None
+    def _last_ending(self, task: Task) -> dict[str, Any]:
+        """Of any job that had this task's name."""
+        return ENDING.read(self.ending_file(task)) if self.ending_file(task).exists() else {}
 
-    def end(self, job: str, ending: Ending) -> None:
-        write_text(self.ending_file(job), ENDING.dumps(asdict(ending)))
+    def ending(self, task: Task) -> Ending | None:
+        last = self._last_ending(task)
+        return Ending(last["state"], last["requeues"]) if last.get("job") == task.job else None
+
+    def end(self, task: Task, ending: Ending) -> None:
+        write_text(self.ending_file(task), ENDING.dumps({"job": task.job, "identity": task.identity, **asdict(ending)}))
 
     def has_finished(self, task: Task) -> bool:
-        return bool((ending := self.ending(task.job)) and ending.state == "finished")
+        return bool((ending := self.ending(task)) and ending.state == "finished")
+
+    def adopt_if_done(self, task: Task) -> bool:
+        """Gives `task` the job that has already done the same work, if there is one."""
+        last = self._last_ending(task)
+        if is_done := (last.get("state"), last.get("identity")) == ("finished", task.identity):
+            task.job = last["job"]
+        return is_done
 
     def write(self) -> None:
         content = {"kind": self.kind, "job_name": self.job_name, "tasks": [asdict(task) for task in self.tasks]}
@@ -69,8 +81,8 @@ class Submission:
     def find(cls, out: Path) -> "Submission | None":
         if not _record(out).exists():
             return None
-        content = SUBMISSION.read(_record(out))
-        with reading(_record(out)):
+        with advising(f"Delete it, once no job for {out} is in the queue"), reading(_record(out)):
+            content = SUBMISSION.read(_record(out))
             return cls(out, content["kind"], content["job_name"], [Task(**task) for task in content["tasks"]])
 
     @classmethod
@@ -85,6 +97,8 @@ class Submission:
 def absolute(out: Path) -> Path:
     if not (resolved := out.expanduser().resolve()).name:
         raise GpnError(f"{out} cannot be a job's output")
+    if not is_safe_in_a_header(str(resolved)):
+        raise GpnError(f"Slurm cannot log beside {str(resolved)!r}, which has a backslash or a control character")
     return resolved
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import statistics
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from gpn_dgl.cluster.submission import Submission, Task
@@ -23,6 +24,11 @@ _SHOWN = {
     "test_brier": ("test Brier", ".3f"),
     "test_nll": ("test NLL", ".3f"),
 }
+
+
+def holds_a_sweep(folder: Path) -> bool:
+    sheet = folder / "table.csv"
+    return sheet.is_file() and b",state,trained_epochs," in sheet.read_bytes().partition(b"\n")[0]
 
 
 def write_sweep_table(submission: Submission) -> str:
@@ -49,8 +55,8 @@ def write_sweep_table(submission: Submission) -> str:
 
 def _row(submission: Submission, task: Task) -> dict[str, Any]:
     """A run counts only if its job vouched for it: an older one with other settings may be in its place."""
-    run, ending = RunFolder(submission.out / task.name), submission.ending(task.job)
-    state: str = ending.state if ending and ending.state != "requeued" else "unfinished"
+    run, ending = RunFolder(submission.out / task.name), submission.ending(task)
+    state = ending.state if ending and ending.state != "requeued" else "unfinished"
     if state == "finished" and not run.is_finished:
         state = "removed"
     metrics = run.read_metrics() if state == "finished" else {}

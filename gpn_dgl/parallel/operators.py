@@ -14,7 +14,7 @@ import numpy as np
 from gpn_dgl.arrays import ArrayFolder, fingerprint, row_blocks
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.drafts import Draft, cache_entry
-from gpn_dgl.errors import DamagedFile, GpnError
+from gpn_dgl.errors import advising
 from gpn_dgl.files import Format, cache_folder
 from gpn_dgl.kernels.push import ForwardPush, PushRows
 from gpn_dgl.parallel.group import Group
@@ -93,10 +93,8 @@ def build_operator(
 
 
 def _kept_rows(folder: Path) -> ArrayFolder:
-    try:
+    with advising(f"Delete {folder}, and its rows will be computed again"):
         return ArrayFolder.open(folder, PPR_ROWS)
-    except DamagedFile as error:
-        raise GpnError(f"{error}. Delete {folder}, and its rows will be computed again") from error
 
 
 def pushed_blocks(

@@ -1,6 +1,7 @@
 """Where workers find each other, and settle which of them reports a failure."""
 
 import atexit
+import logging
 import os
 import signal
 import sys
@@ -20,10 +21,13 @@ from gpn_dgl.files import cache_folder
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.ranks import Rank, slurm_job, slurm_restarts
 
+log = logging.getLogger(__name__)
+
 # Workers wait this long while the leader reads and shards a large graph. A dead worker is noticed by its launcher.
 LONG_WAIT = timedelta(hours=24)
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
+_UNUSUAL = timedelta(seconds=20)
 _ARRIVAL = timedelta(minutes=10)
 _REPORT = timedelta(seconds=5)
 _POLL_S = 0.01
@@ -44,7 +48,8 @@ class Rendezvous:
     def start_process_group(self, timeout: timedelta) -> None:
         """With NCCL if each worker has a GPU of its own. Slurm may show each worker its own alone, as number 0."""
         has_gpu = torch.cuda.is_available() and dist.is_nccl_available()
-        gpus = self._meet(str(torch.cuda.get_device_properties(_gpu_of(self.rank)).uuid) if has_gpu else "none")
+        own = str(torch.cuda.get_device_properties(_gpu_of(self.rank)).uuid) if has_gpu else "none"
+        gpus = self._meet(own, timeout)
         backend = "cpu:gloo,cuda:nccl" if len(set(gpus) - {b"none"}) == self.rank.size else "gloo"
         rank, size = self.rank.number, self.rank.size
         try:
@@ -57,22 +62,27 @@ class Rendezvous:
         atexit.register(_linger)
         atexit.register(_leave)
 
-    def _meet(self, greeting: str) -> list[bytes]:
+    def _meet(self, greeting: str, timeout: timedelta) -> list[bytes]:
         """Every worker's greeting. It waits in Python, where a signal or another worker's failure can end it."""
         keys = [f"greeting/{number}" for number in range(self.rank.size)]
         self.store.set(keys[self.rank.number], greeting)
-        start = time.monotonic()
+        start, has_warned = time.monotonic(), False
         while not self.store.check(keys):
-            waited = time.monotonic() - start
+            waited = timedelta(seconds=time.monotonic() - start)
             if self.store.check(["failure"]):
                 raise GpnError("another worker failed while starting")
-            if self.file and waited > _ARRIVAL.total_seconds():
+            if self.rank.by_srun and waited > _UNUSUAL:
                 missing = [number for number, key in enumerate(keys) if not self.store.check([key])]
-                raise GpnError(
-                    f"workers {missing} did not arrive at {self.file}; "
+                trouble = (
+                    f"workers {missing} have not arrived at {self.file}; "
                     "every task must run the command, and GPN_DGL_CACHE must be on a file system that all hosts share"
                 )
-            time.sleep(min(1, _POLL_S + waited / 20))
+                if waited > min(timeout, _ARRIVAL):
+                    raise GpnError(trouble)
+                if missing and not has_warned and self.store.add("warnings", 1) == 1:
+                    log.warning(f"Still waiting: {trouble}")
+                has_warned = True
+            time.sleep(min(1, _POLL_S + waited.total_seconds() / 20))
         return [self.store.get(key) for key in keys]
 
     def report_if_first(self, code: int, report: Callable[[], object]) -> int:

@@ -15,7 +15,7 @@ from gpn_dgl.data.read import Data, read_source
 from gpn_dgl.data.scaling import suggested_scaling
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.drafts import Draft, cache_entry, drafting
-from gpn_dgl.errors import GpnError
+from gpn_dgl.errors import GpnError, advising
 from gpn_dgl.files import Format, cache_folder, require_vacant
 from gpn_dgl.memory import require_host_memory
 from gpn_dgl.parallel.partition import partition, partition_report
@@ -107,7 +107,8 @@ def read_graph(data: Data) -> Graph:
 
 def _prepared(data: Data) -> Shards | None:
     if isinstance(data, str | Path) and (Path(data).expanduser() / MANIFEST).exists():
-        return Shards.of(ArrayFolder.open(Path(data).expanduser(), SHARDS))
+        with advising(f"Delete {data}, and prepare it again"):
+            return Shards.of(ArrayFolder.open(Path(data).expanduser(), SHARDS))
     return None
 
 

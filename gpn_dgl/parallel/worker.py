@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import shutil
 import sys
 import threading
 import traceback
@@ -16,8 +17,9 @@ from gpn_dgl.parallel.rendezvous import Rendezvous, joined_group
 from gpn_dgl.signals import Stopped, deferred_stop, exit_code_of, stoppable
 
 
-def _end_with_launcher() -> None:
+def _end_with_launcher(folder: Path) -> None:
     os.read(sys.stdin.fileno(), 1)
+    shutil.rmtree(folder, ignore_errors=True)  # a killed launcher cannot
     os._exit(1)
 
 
@@ -42,7 +44,7 @@ def _report(folder: Path, rank: Rank, error: BaseException) -> None:
 
 
 def main(folder: Path, rank: Rank) -> None:
-    threading.Thread(target=_end_with_launcher, daemon=True).start()
+    threading.Thread(target=_end_with_launcher, args=[folder], daemon=True).start()
     rendezvous = Rendezvous.at_file(rank, folder / "rendezvous")
     with stoppable():
         try:

@@ -61,11 +61,12 @@ class PredictJob:
 
 @dataclass(frozen=True)
 class Conduct:
-    """How a job goes about its work. None of it changes the result."""
+    """How a job goes about its work. None of it is part of the run's settings."""
 
     started: float = field(default_factory=time.time)  # by the wall clock
     show_progress: bool = False
     checkpoint_every_s: float = CHECKPOINT_EVERY_S
+    threads: int = 0  # for each worker, if not those that it has or that the run had
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class TrainJob:
     resumed: Checkpoint | None = None
 
     def __call__(self, group: Group) -> None:
-        with self._threads_as_before(group):
+        with self._threads(group):
             share = self.share(group)
             if group.is_leader and share.ppr.folder:
                 self.run.keep_ppr(share.ppr.folder)
@@ -88,13 +89,15 @@ class TrainJob:
             group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, state))
 
     @contextmanager
-    def _threads_as_before(self, group: Group) -> Iterator[None]:
-        """Their number decides how sums round."""
+    def _threads(self, group: Group) -> Iterator[None]:
+        """A resumed run keeps their number, which decides how sums round."""
         own = torch.get_num_threads()
         saved = self.resumed.threads if self.resumed and group.device.type == "cpu" else []
-        threads = saved[group.rank] if len(saved) == group.size else own
-        if threads != own and group.is_leader:
-            log.info(f"Keeping the run's {threads} thread(s), not {own}, so that its result does not change")
+        threads = self.conduct.threads or (saved[group.rank] if len(saved) == group.size else own)
+        if threads not in (own, self.conduct.threads) and group.is_leader:
+            log.warning(
+                f"Keeping the run's {threads} thread(s), for the very same result; --threads {own} changes that"
+            )
         torch.set_num_threads(threads)
         try:
             yield

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 from gpn_dgl.data.read import Data
@@ -69,27 +68,28 @@ def begun_training(
 ) -> TrainJob | None:
     """Starts or resumes `run`, whose lock goes to `held`. None if it is finished. Bad input changes nothing in it."""
     run.require_usable()
-    overwrite = overwrite and not run.is_this_jobs_own(choices)
-    lock = cache(lambda: held.enter_context(run.locked()))
-    if run.description.exists() and (overwrite or not run.is_finished):
-        lock()  # now, since reading the data can take long
-    if not overwrite:
+    is_new, only_reads = not run.description.exists(), run.is_finished and not overwrite
+    if not (is_new or only_reads):
+        held.enter_context(run.locked())
+    if not is_new and run.has_saved and (not overwrite or run.is_this_jobs_own(choices)):
         run.require_same_choices(choices)
-        if run.has_saved and choices.get("precision", "auto") == "auto":  # other hardware might choose otherwise
+        if choices.get("precision", "auto") == "auto":  # other hardware might choose otherwise
             choices = {**choices, "precision": run.settings().precision}
+        plan = planned_training(data, choices, team)
+        run.require_same(plan.data_description, plan.settings)
+        if only_reads or run.is_finished:
+            log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
+            return None
+        return plan.job(team, run, conduct, Checkpoint.latest(run))
+
     plan = planned_training(data, choices, team)
-    if overwrite or not run.has_saved:
-        job = plan.job(team, run, conduct)
-        lock()
-        if overwrite or not run.has_saved:  # unless another job came and went meanwhile
-            run.begin(plan.data_description, plan.settings, job.sizes.block_rows, job.sizes.batch_size)
-            return job
-    run.require_same(plan.data_description, plan.settings)
-    if run.is_finished:
-        log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
-        return None
-    lock()
-    return plan.job(team, run, conduct, Checkpoint.latest(run))
+    job = plan.job(team, run, conduct)
+    if is_new:  # only now, so that bad input leaves no folder
+        held.enter_context(run.locked())
+        if run.has_saved and not overwrite:
+            raise GpnError(f"another job has meanwhile trained in {run.path}")
+    run.begin(plan.data_description, plan.settings, job.sizes.block_rows, job.sizes.batch_size)
+    return job
 
 
 def planned_training(data: Data, choices: Mapping[str, Any], team: Team) -> Plan:

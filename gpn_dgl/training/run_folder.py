@@ -13,7 +13,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from gpn_dgl.config_file import read_config
-from gpn_dgl.errors import GpnError, reading
+from gpn_dgl.errors import GpnError, advising, reading
 from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, remove_partials, require_vacant, write_text
 from gpn_dgl.parallel.ranks import slurm_job, slurm_restarts
 from gpn_dgl.settings import Settings
@@ -54,7 +54,8 @@ class RunFolder:
     def require_usable(self) -> None:
         """Refuses a place that holds anything but a run."""
         if self.description.exists():
-            RUN.read(self.description)
+            with advising("Restore it, or delete the folder to start anew"):
+                RUN.read(self.description)
         elif self.path.exists() and not (self.path.is_dir() and all(map(_is_leftover, self.path.iterdir()))):
             raise GpnError(f"{self.path} already exists and is neither empty nor a run; choose another place")
 
@@ -84,7 +85,9 @@ class RunFolder:
         return self.is_finished or self.checkpoint.exists() or self.previous_checkpoint.exists()
 
     def settings(self) -> Settings:
-        return Settings(**read_config(self.config))
+        if not (saved := read_config(self.config)):
+            raise GpnError(f"{self.config} is empty; restore it, or start anew with --overwrite")
+        return Settings(**saved)
 
     def fitted_sizes(self) -> tuple[int, int] | None:
         """The block rows and the batch size that the run chose, if it did."""
@@ -121,7 +124,7 @@ class RunFolder:
 
     def is_this_jobs_own(self, choices: Mapping[str, Any]) -> bool:
         """Whether Slurm has requeued the job that began the run. Its `--overwrite` has then done its work."""
-        if not (slurm_restarts() and self.has_saved):
+        if not slurm_restarts():
             return False
         return RUN.read(self.description).get("slurm_job") == slurm_job() and not self._differences(choices)
 
@@ -140,6 +143,10 @@ class RunFolder:
                 partial.mkdir()
                 for file in rows.iterdir():  # copytree would hide the cause of a failure
                     shutil.copyfile(file, partial / file.name)
+
+    @property
+    def epochs_logged(self) -> int:
+        return self.log.read_bytes().count(b"\n") if self.log.exists() else 0
 
     def open_log(self, epochs_done: int) -> TextIO:
         """Drops the lines of epochs that the checkpoint does not hold: they are about to be trained again."""

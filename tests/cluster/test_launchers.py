@@ -6,12 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 import gpn_dgl
 from gpn_dgl.cluster import slurm as commands
-from tests.support import DISTRIBUTED, assert_same_result, epochs_logged, fit, until
+from tests.support import DISTRIBUTED, assert_same_result, epochs_logged, fit, slurm_task, until
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
@@ -58,9 +57,7 @@ def test_an_error_is_printed_once(command, code):
 def test_a_killed_leader_ends_the_others_with_one_message():
     job = srun(f"{ENDLESS} --quiet")
     until(lambda: epochs_logged(Path("run")) > 3)
-    here = [process for process in psutil.process_iter(["cwd", "environ"]) if process.info["cwd"] == str(Path.cwd())]
-    (leader,) = [process for process in here if process.info["environ"].get("SLURM_PROCID") == "0"]
-    leader.kill()
+    slurm_task(0).kill()
     (line,) = own_lines(job)
     assert "lost contact with another worker" in line
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from gpn_dgl.cli.parser import parse
-from gpn_dgl.cluster.epilogue import ending_of
 from gpn_dgl.cluster.slurm import Queued
-from gpn_dgl.cluster.submission import Ending
+from gpn_dgl.cluster.supervisor import verdict
 from tests.support import DISTRIBUTED, fit, python
 
 
@@ -50,6 +49,19 @@ def test_flags_override_the_profile_and_preparation_gets_no_gpu(submit):
     assert (train.data, train.workers, train.device, train.epochs) == (str(prepare.out), "8", "cuda", "7")
 
 
+def test_the_resources_and_not_a_laptops_config_say_where_a_job_runs(submit):
+    config = fit("g.npz", "laptop").path / "config.yaml"
+    ((header, (train,)),) = jobs_in(submit("--out run --workers 4 --gpus 4 train g.npz --dry-run --config", config))
+    assert (header["gres"], train.workers, train.device, train.epochs) == ("gpu:4", "4", "cuda", "10")
+
+
+def test_other_sbatch_options_join_our_own(submit):
+    Path("p.yaml").write_text("gpus: 1\nsbatch:\n  gres: scratch:10\n  mail-type: END\n  dependency: afterok:7\n")
+    (first, _), (second, _) = jobs_in(submit("train later.npz --out run --prepare --profile p.yaml --dry-run"))
+    assert (first.get("gres"), first["mail-type"], first["dependency"]) == (None, "END", "afterok:7")
+    assert (second["gres"], second["dependency"]) == ("gpu:1,scratch:10", "afterok:JOB_OF_prepare")
+
+
 def test_a_sweep_has_every_combination_and_a_copy_of_the_config(submit):
     Path("c.yaml").write_text("latent: 5\ndropout: 0.1\n")
     flags = "--seeds 0-1,7 --vary Dropout=0.2,0.3 --vary hidden=none;8,8 --max-parallel 3 --config c.yaml --dry-run"
@@ -88,7 +100,8 @@ def test_profiles_as_people_type_them(submit, text):
         (["--mem", "64"], "mem must be a size with its unit"),
         (["--name", "a\ntouch x"], "name must be one line"),
         (["--sbatch", "comment=a\ntouch x"], "sbatch must be long sbatch options"),
-        (["--sbatch", "output=x"], "other than array"),
+        (["--sbatch", "output=x"], "none for what submit sets"),
+        (["--sbatch", "gres=gpu:4"], "none for what submit sets"),
         (["--out", "a\ntouch x"], "control character"),
         (["--out", "g.npz"], "neither empty nor a run"),
         (["--profile", "none"], "the profile none is not a file"),
@@ -115,21 +128,24 @@ def test_other_mistakes_are_named(submit):
     assert "submit must be followed by one of train" in submit("--nodes 2", code=2)
     assert "are for train" in submit("bench stages --out b --seeds 0-1", code=1)
     assert "nothing was submitted with --out run" in submit("status run", code=1)
+    assert "did you mean '--gpus'" in submit("--gres gpu:4 train g.npz --out run", code=2)
+    assert "run is not a run" in submit("predict run --out p.csv --dry-run", code=1)
     fit("g.npz", "run")
+    assert "ends in .parquet or .csv" in submit("predict run --out p.txt --dry-run", code=1)
     assert "holds a run with epochs 10, not 11" in submit("train g.npz --out run --epochs 11 --dry-run", code=1)
     assert "is not an empty folder" in submit("train g.npz --out run --seeds 0-1 --dry-run", code=1)
 
 
 @pytest.mark.parametrize(
-    ("code", "state", "reason", "preempted", "used", "ending"),
+    ("code", "state", "reason", "preempted", "restarts", "cause"),
     [
-        (140, "RUNNING", "None", False, 1, Ending("requeued", 2)),
-        (140, "RUNNING", "None", False, 2, Ending("out of time", 2)),
-        (137, "COMPLETING", "TimeLimit", False, 0, Ending("requeued", 1)),
-        (140, "COMPLETING", "None", False, 0, Ending("cancelled", 0)),
-        (143, "RUNNING", "None", True, 2, Ending("requeued", 2)),
-        (143, "RUNNING", "None", False, 0, Ending("failed", 0)),
+        (140, "RUNNING", "None", False, 1, "time limit"),
+        (143, "COMPLETING", "TimeLimit", False, 1, "time limit"),
+        (140, "COMPLETING", "None", False, 1, "cancelled"),
+        (143, "COMPLETING", "None", False, 2, "requeued by Slurm"),
+        (143, "RUNNING", "None", True, 1, "pre-empted"),
+        (143, "RUNNING", "None", False, 1, "failed"),
     ],
 )
-def test_only_the_time_limit_and_pre_emption_requeue(code, state, reason, preempted, used, ending):
-    assert ending_of(code, Queued(state, reason, preempted, "job"), used, allowed=2) == ending
+def test_the_cause_of_an_end_follows_from_the_exit_code_and_the_queue(code, state, reason, preempted, restarts, cause):
+    assert verdict(code, Queued(state, reason, preempted, restarts, "job"), restarts=1) == cause

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import gpn_dgl
 from gpn_dgl.cluster import slurm as commands
 from gpn_dgl.cluster.submission import Submission
 from gpn_dgl.training.checkpoint import Checkpoint
-from tests.support import DISTRIBUTED, assert_same_result, epochs_logged, fit, log_of, until
+from tests.support import DISTRIBUTED, assert_same_result, epochs_logged, fit, log_of, slurm_task, until
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
@@ -48,6 +49,10 @@ def test_two_nodes_give_the_one_worker_result_and_odd_names_stay_text(submit, tm
     assert "Shards: 2" in preparing
     assert "Shards: 2" not in training
     assert training.count("Trained 10 epochs") == 1
+    again = "train --epochs 10 --prepare --overwrite --dry-run --nodes 2"
+    assert "set -- prepare" not in submit(again, data, "--out", run)
+    data.touch()
+    assert "set -- prepare" in submit(again, data, "--out", run)
 
 
 def test_an_array_of_3_seeds_gives_one_table(submit):
@@ -59,6 +64,12 @@ def test_an_array_of_3_seeds_gives_one_table(submit):
     assert f"{table.test_nll.mean():.3f} ± {table.test_nll.std():.3f} | mean ± sd of 3" in printed
     assert Path("sweep/table.md").read_text() == submit("results sweep")
 
+    assert "Submitted 1 task(s)" in submit("train g.npz --out sweep --epochs 10 --seeds 0-3 --sbatch hold")
+    submit("cancel sweep")
+    submit("results sweep")
+    assert pd.read_csv("sweep/table.csv").state.tolist() == ["finished"] * 3 + ["cancelled"]
+
+    shutil.rmtree("sweep.slurm")
     Path("g.npz").write_bytes(b"no graph")
     printed = submit("train g.npz --out sweep --epochs 10 --cpus 1 --seeds 0,1 --wait", code=1)
     assert len(re.findall(r"failed .* error: cannot read g\.npz", printed)) == 2
@@ -68,7 +79,7 @@ def test_an_array_of_3_seeds_gives_one_table(submit):
 def test_the_time_limit_requeues_a_job_until_it_finishes_or_has_used_its_requeues(submit):
     run, endless = Path("run"), Path("endless")
     fit("g.npz", run, epochs=1)
-    submit(f"train g.npz --out endless {ENDLESS} --requeues 1")
+    submit(f"train g.npz --out endless {ENDLESS} --requeues 1", "--setup", "set -euo pipefail")
     submit("train g.npz --out run --nodes 2 --cpus 1 --epochs 400 --patience 400 --overwrite")
     for each in (run, endless):
         until(lambda each=each: epochs_logged(each) > 3)
@@ -96,6 +107,7 @@ def test_a_pre_empted_job_saves_and_returns_to_the_queue(submit, grace):
     commands.call("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=sleep 300")
     until(lambda: commands.queue()[job_of(run)].state == "PENDING")
     assert saved_epoch(run) == epochs_logged(run)
+    assert json.loads(Path("run.slurm/train.json").read_text())["state"] == "requeued"
     assert submit("cancel run") == "Cancelled 1 job(s)\n"
 
 
@@ -106,10 +118,19 @@ def test_a_cancelled_job_saves_and_stays_cancelled(submit):
     until(lambda: epochs_logged(run) > 3)
     assert re.search(r"running .* \d+ epochs", submit("status run"))
     submit("cancel run")
-    until(lambda: commands.queue()[job_of(run)].state == "CANCELLED")
+    assert commands.queue()[job_of(run)].state == "CANCELLED"
     assert "cancelled" in submit("status run.slurm")
     assert saved_epoch(run) == epochs_logged(run)
     assert submit("logs run train").count("gpn-dgl: ") == 1
+
+
+def test_the_status_names_the_first_cause(submit):
+    submit(f"train g.npz --out run --nodes 2 {ENDLESS}")
+    until(lambda: epochs_logged(Path("run")) > 3)
+    slurm_task(1).kill()
+    until(lambda: re.search("failed .* n2: task 1: Killed", submit("status run")))
+    printed = submit("train g.npz --out other --wait --setup", "modul load cuda", code=1)
+    assert re.search("failed .* modul: command not found", printed)
 
 
 def test_a_job_that_slurm_refuses_takes_its_preparation_with_it(submit):
@@ -135,4 +156,6 @@ def test_a_scaling_benchmark_is_a_job_for_each_count_and_one_plot(submit):
     assert two["train_loss"] == pytest.approx(one["train_loss"], rel=1e-3)
     assert "NodeList=n[1-2]" in commands.call("scontrol", "show", "job", job_of("b"))
     assert Path("b/plot.png").read_bytes().startswith(b"\x89PNG")
-    assert "All of it has been measured" in submit(command)
+    assert "All of it is done" in submit(command)
+    assert submit(command, "--workers", "1,2,4", "--dry-run").count("#!/bin/bash") == 1
+    assert "not an empty folder" in submit(command, "--partition", "urgent", code=1)

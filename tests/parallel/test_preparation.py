@@ -52,15 +52,18 @@ def test_prepare_goes_on_without_partitioning_again(tmp_path, monkeypatch, x, bl
             gpn_dgl.prepare(other, out, count)
 
 
-@pytest.mark.parametrize("change", ["other data", "a short file", "a damaged record"])
-def test_a_draft_that_cannot_be_trusted_is_begun_anew(tmp_path, change):
+@pytest.mark.parametrize(
+    ("file", "change"),
+    [(None, None), ("arrays/indices.npy", b""), ("arrays/labels.npy", b"\1" * 40), ("progress.json", b"")],
+    ids=["other data", "a short file", "other bytes", "a damaged record"],
+)
+def test_a_draft_that_cannot_be_trusted_is_begun_anew(tmp_path, file, change):
     with interrupted_after(4):
         gpn_dgl.prepare(graph_of(arrays()), tmp_path / "s", 2)
-    graph = graph_of(arrays(seed=change == "other data"))
-    if change != "other data":
-        os.truncate(
-            tmp_path / ".s.draft" / ("arrays/indices.npy" if change == "a short file" else "progress.json"), 200
-        )
+    graph = graph_of(arrays(seed=0 if file else 1))
+    if file:
+        path = tmp_path / ".s.draft" / file
+        path.write_bytes(path.read_bytes()[:-40] + change)
     gpn_dgl.prepare(graph, tmp_path / "s", 2)
     assert_same_graph(gpn_dgl.read_graph(tmp_path / "s"), graph)
 

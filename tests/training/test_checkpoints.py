@@ -100,6 +100,13 @@ def test_a_run_keeps_its_threads_and_its_precision_on_other_hardware(tmp_path, m
         torch.set_num_threads(threads)
 
 
+def test_threads_that_are_asked_for_replace_a_runs_own(tmp_path):
+    stop(tmp_path, threads=1)
+    assert Checkpoint.read(tmp_path / "checkpoint.safetensors").threads == [1]
+    stop(tmp_path, step=12, threads=3)
+    assert Checkpoint.read(tmp_path / "checkpoint.safetensors").threads == [3]
+
+
 DAMAGE = {
     "truncated": lambda content: content[:-100],
     "empty": lambda content: b"",
