@@ -59,9 +59,9 @@ def _status_line(submission: Submission, task: Task, job: slurm.Queued | None) -
         state = job.state.lower().replace("_", " ") if job else "unknown"
     if state == "running" and task.arguments[0] == "train":
         detail = f"{RunFolder(submission.out / task.name if task.varied else submission.out).epochs_logged} epochs"
-    elif state in ("pending", "cancelled"):
-        detail = job.reason if job and job.reason != "None" else ""
-    elif state not in ("finished", "running", "completing"):
+    elif job and (state == "pending" or job.reason.startswith("Dependency")):
+        detail = job.reason.replace("None", "")
+    elif state not in ("finished", "running", "completing", "cancelled"):
         detail = _first_cause(_log_text(submission, task).rpartition(f"\n{ATTEMPT}")[2])
     requeues = str(ending.requeues) if ending and ending.requeues else ""
     return {"task": task.name, "job": task.job, "state": state, "requeues": requeues, "": detail}

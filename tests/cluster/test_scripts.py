@@ -1,5 +1,6 @@
 """What `submit` asks for and what it refuses. None of this needs Slurm."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -25,7 +26,7 @@ def jobs_in(dry_run):
 
 def test_a_dry_run_needs_neither_slurm_nor_torch_and_writes_nothing(tmp_path):
     arguments = "-X", "importtime", "-m", "gpn_dgl", "submit", "train", "g.npz", "--out", "run", "--dry-run"
-    result = python(*arguments, env={"PATH": ""})
+    result = python(*arguments, env={**os.environ, "PATH": ""})
     assert "#SBATCH --signal=USR2@120" in result.stdout
     assert "torch" not in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["g.npz"]
