@@ -18,8 +18,6 @@ _DATA = (
     "demo, cora-ml, citeseer, pubmed, amazon-photos, amazon-computers, coauthor-cs, coauthor-physics, ogbn-arxiv or "
     "another ogbn-* name; an .npz file; an OGB folder; a dgl.save_graphs file; or a folder that prepare wrote"
 )
-
-
 _SUBMITTABLE = ("train", "bench", "predict", "prepare")
 
 

@@ -1,24 +1,20 @@
 """Where workers find each other, and settle which of them reports a failure."""
 
-import atexit
 import logging
 import os
-import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
-import torch
 import torch.distributed as dist
 
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import cache_folder
-from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.ranks import Rank, slurm_job, slurm_restarts
 
 log = logging.getLogger(__name__)
@@ -31,7 +27,6 @@ _UNUSUAL = timedelta(seconds=20)
 _ARRIVAL = timedelta(minutes=10)
 _REPORT = timedelta(seconds=5)
 _POLL_S = 0.01
-_SETTLING_S = 0.2
 _KEPT = timedelta(days=30)
 
 
@@ -45,24 +40,7 @@ class Rendezvous:
     def at_file(cls, rank: Rank, file: Path) -> "Rendezvous":
         return cls(rank, dist.FileStore(str(file), -1), file)
 
-    def start_process_group(self, timeout: timedelta) -> None:
-        """With NCCL if each worker has a GPU of its own. Slurm may show each worker its own alone, as number 0."""
-        has_gpu = torch.cuda.is_available() and dist.is_nccl_available()
-        own = str(torch.cuda.get_device_properties(_gpu_of(self.rank)).uuid) if has_gpu else "none"
-        gpus = self._meet(own, timeout)
-        backend = "cpu:gloo,cuda:nccl" if len(set(gpus) - {b"none"}) == self.rank.size else "gloo"
-        rank, size = self.rank.number, self.rank.size
-        try:
-            dist.init_process_group(backend, rank=rank, world_size=size, store=self.store, timeout=timeout)
-        except RuntimeError as error:
-            raise GpnError(
-                f"the workers cannot reach each other ({str(error).splitlines()[0]}); "
-                "set GLOO_SOCKET_IFNAME to the network interface that joins their hosts"
-            ) from error
-        atexit.register(_linger)
-        atexit.register(_leave)
-
-    def _meet(self, greeting: str, timeout: timedelta) -> list[bytes]:
+    def meet(self, greeting: str, timeout: timedelta) -> list[bytes]:
         """Every worker's greeting. It waits in Python, where a signal or another worker's failure can end it."""
         keys = [f"greeting/{number}" for number in range(self.rank.size)]
         self.store.set(keys[self.rank.number], greeting)
@@ -116,9 +94,8 @@ def launchers_rendezvous(rank: Rank) -> Rendezvous:
 def report_once(rank: Rank, code: int, report: Callable[[], object]) -> int:
     """`report_if_first` for a launcher's worker, which may have failed before it met the others."""
     has_met = launchers_rendezvous.cache_info().currsize > 0
-    if (
-        has_met or rank.by_srun or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-    ):  # else it would wait for them
+    is_served = rank.by_srun or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    if has_met or is_served:  # any other store waits for all workers
         with suppress(GpnError, OSError, RuntimeError):
             return launchers_rendezvous(rank).report_if_first(code, report)
     report()
@@ -134,38 +111,3 @@ def _step_file(rank: Rank) -> Path:
                 file.unlink()
     step, port = (os.environ.get(name) for name in ("SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"))
     return folder / f"{slurm_job()}-{slurm_restarts()}-{step}-{port}.step"
-
-
-@contextmanager
-def joined_group(
-    rank: Rank, device_type: str, rendezvous: Rendezvous | None = None, timeout: timedelta = LONG_WAIT
-) -> Iterator[Group]:
-    """Joins the other workers, unless this process already has. The group then lasts until the process ends."""
-    device = torch.device("cpu")
-    if device_type == "cuda":
-        device = torch.device("cuda", _gpu_of(rank))
-        torch.cuda.set_device(device)
-    if not dist.is_initialized():
-        (rendezvous or launchers_rendezvous(rank)).start_process_group(timeout)
-    try:
-        yield Group(device, dist.get_rank(), dist.get_world_size(), dist.get_backend())
-    except BaseException:
-        atexit.unregister(_leave)  # leaving in good order would wait for workers that are waiting for this one
-        raise
-
-
-def _gpu_of(rank: Rank) -> int:
-    return rank.local % torch.cuda.device_count()
-
-
-def _leave() -> None:
-    if dist.is_initialized():
-        dist.destroy_process_group()
-
-
-def _linger() -> None:
-    """At exit. A launcher's TERM must not change the exit code now, and gloo's threads, which outlive their group,
-    abort the process if they free their last tensor while Python shuts down.
-    """
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    time.sleep(_SETTLING_S)

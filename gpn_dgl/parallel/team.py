@@ -12,9 +12,10 @@ import torch.distributed as dist
 
 from gpn_dgl.errors import GpnError
 from gpn_dgl.parallel.group import Group, Result, resolve_device
+from gpn_dgl.parallel.joining import joined_group
 from gpn_dgl.parallel.launch import launch
 from gpn_dgl.parallel.ranks import Rank, launched_rank, slurm_cores
-from gpn_dgl.parallel.rendezvous import LONG_WAIT, joined_group
+from gpn_dgl.parallel.rendezvous import LONG_WAIT
 from gpn_dgl.signals import stoppable
 
 

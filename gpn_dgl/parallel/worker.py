@@ -12,8 +12,9 @@ from pathlib import Path
 
 from gpn_dgl.errors import explain
 from gpn_dgl.files import atomic
+from gpn_dgl.parallel.joining import joined_group
 from gpn_dgl.parallel.ranks import Rank, launched_rank
-from gpn_dgl.parallel.rendezvous import Rendezvous, joined_group
+from gpn_dgl.parallel.rendezvous import Rendezvous
 from gpn_dgl.signals import Stopped, deferred_stop, exit_code_of, stoppable
 
 

@@ -54,6 +54,13 @@ def test_an_error_is_printed_once(command, code):
     assert job.returncode == code
 
 
+def test_the_tasks_of_one_srun_can_run_several_commands_in_turn():
+    lines = [f'"$0" -m gpn_dgl prepare {data} --out shards --shards 2 --quiet' for data in ("none.npz", "g.npz")]
+    done = subprocess.run(["srun", "--nodes=2", "sh", "-c", "; ".join(lines), sys.executable], capture_output=True)
+    assert (done.returncode, done.stderr.count(b"gpn-dgl: error")) == (0, 1)
+    assert gpn_dgl.read_graph("shards").topology.nodes == 120
+
+
 def test_a_killed_leader_ends_the_others_with_one_message():
     job = srun(f"{ENDLESS} --quiet")
     until(lambda: epochs_logged(Path("run")) > 3)

@@ -13,8 +13,9 @@ import torch
 import gpn_dgl
 from gpn_dgl import drafts
 from gpn_dgl.parallel import operators, shards
+from gpn_dgl.parallel.joining import joined_group
 from gpn_dgl.parallel.ranks import Rank
-from gpn_dgl.parallel.rendezvous import LOOPBACK, Rendezvous, joined_group
+from gpn_dgl.parallel.rendezvous import LOOPBACK, Rendezvous
 from gpn_dgl.training import jobs, share
 from gpn_dgl.training.checkpoint import Checkpoint
 from tests.support import fit
