@@ -64,7 +64,7 @@ def _order(options: Namespace, typed: Namespace) -> orders.Order:
     placement = {name: settings[name] for name in ("workers", "device") if name in settings}
     data = re.sub("^-", "./-", typed.data or "")  # or the job would take it for a flag
     command = orders.Command(options.arguments, data, absolute(typed.out), profile, **placement)
-    if not any(text.startswith("dependency=") for text in profile.sbatch):  # or another job may yet write the inputs
+    if not profile.waits_for_a_job:  # which may yet write the inputs
         _require_inputs(typed)
     if typed.command == "train":
         return _training(options, typed, command)

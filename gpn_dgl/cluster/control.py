@@ -43,7 +43,7 @@ def submit(order: Order) -> None:
             unless_recorded.callback(slurm.cancel, jobs)
             for task, job in zip(batch.tasks, jobs, strict=True):
                 task.job = job
-                remove(submission.ending_file(task))
+                remove(submission.ending_file(task))  # a cluster that was set up anew counts from 1 again
             earlier_job = jobs[0].partition("_")[0]
             scripts[earlier_job] = script.text()
         for job, text in scripts.items():

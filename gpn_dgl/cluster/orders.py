@@ -1,6 +1,7 @@
 """Turns a command into jobs, after checking all that can be checked before they wait in the queue."""
 
 import hashlib
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -49,7 +50,8 @@ class Command:
         path = Path(self.data).expanduser()
         files = [(str(file.resolve()), file.stat()) for file in sorted([path, *path.rglob("*")]) if file.is_file()]
         stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in files]
-        return hashlib.sha256(repr((stamps or self.data, inputs)).encode()).hexdigest()[:32]
+        unique = self.profile.waits_for_a_job and uuid.uuid4()  # which may change the data
+        return hashlib.sha256(repr((stamps or self.data, inputs, unique)).encode()).hexdigest()[:32]
 
     def submission(self, kind: str, tasks: list[Task]) -> Submission:
         return Submission(self.out, kind, self.profile.name.strip() or self.out.name.strip(), tasks)
@@ -57,7 +59,7 @@ class Command:
 
 @dataclass(frozen=True)
 class Order:
-    """`batches` are submitted in turn, and leave out the tasks that are done. `outdated` files are removed first."""
+    """`batches` are submitted in turn, and leave out the tasks that are done. `outdated` results are removed first."""
 
     submission: Submission
     batches: list[Batch]
@@ -73,11 +75,12 @@ class Run:
 def training(command: Command, runs: list[Run], flags: list[str], overwrite: bool, prepare: bool) -> Order:
     """One run, or a sweep with a folder for each. `flags` are the others that train is to get."""
     out, is_sweep = command.out, bool(runs[0].varied)
-    if is_sweep and not holds_a_sweep(out):
+    if is_sweep and not (holds_a_sweep(out) or ((earlier := Submission.find(out)) and earlier.kind == "sweep")):
         require_vacant(out)
     submission = command.submission("sweep" if is_sweep else "single", [])
     profile, workers, device = command.placed()
-    shards = submission.folder / f"shards-{workers}"
+    shards_identity = command.identity(workers)
+    shards = submission.folder / f"shards-{workers}-{shards_identity[:8]}"
     for run in runs:
         name = run_name(run.varied) or "train"
         folder = RunFolder(out / name if is_sweep else out)
@@ -88,7 +91,7 @@ def training(command: Command, runs: list[Run], flags: list[str], overwrite: boo
         arguments = ["train", str(shards) if prepare else command.data, f"--out={folder.path}", *settings, *flags]
         identity = command.identity(sorted(item for item in run.choices.items() if item[0] not in PLACEMENT))
         task = Task(name, arguments + ["--overwrite"] * overwrite, run.varied, identity, profile.requeues)
-        if folder.is_finished and not overwrite:
+        if not overwrite:
             submission.adopt_if_done(task)
         submission.tasks.append(task)
     if not (due := [task for task in submission.tasks if not task.job]):
@@ -98,11 +101,11 @@ def training(command: Command, runs: list[Run], flags: list[str], overwrite: boo
     if not prepare:
         return Order(submission, [batch])
     arguments = ["prepare", command.data, f"--out={shards}", f"--shards={workers}"]
-    first = Task("prepare", arguments, {}, command.identity(workers), profile.requeues)
+    first = Task("prepare", arguments, {}, shards_identity, profile.requeues)
     submission.tasks.insert(0, first)
     if shards.exists() and submission.adopt_if_done(first):
         return Order(submission, [batch])
-    return Order(submission, [_preparing(first, profile), batch], list(submission.folder.glob("shards-*")))
+    return Order(submission, [_preparing(first, profile), batch])
 
 
 def scaling(command: Command, counts: Sequence[int], threads: int, inputs: object) -> Order:
@@ -116,8 +119,11 @@ def scaling(command: Command, counts: Sequence[int], threads: int, inputs: objec
         inputs, threads, bool(profile.gpus), profile.gpu_type, profile.partition, profile.constraint
     )
     earlier = Submission.find(command.out)
-    if not (continues := command.out.exists() and earlier and earlier.tasks[0].identity == identity):
+    earlier = earlier if earlier and earlier.kind == "scaling" and (command.out / "results.json").exists() else None
+    if not earlier:
         require_vacant(command.out)
+    elif earlier.tasks[0].identity != identity:
+        raise GpnError(f"{command.out} holds results for other data, options or hardware; choose another place")
     submission, batches = command.submission("scaling", []), []
     on_a_node = max(profile.gpus, -(-max(counts) // profile.nodes))
     for count in counts:
@@ -127,9 +133,13 @@ def scaling(command: Command, counts: Sequence[int], threads: int, inputs: objec
         part = submission.folder / f"workers-{count}"
         flags = as_flags({"out": part, "workers": counts, "only": count, "threads": threads, "device": device})
         submission.tasks.append(task := Task(part.name, [*command.arguments, *flags], {"workers": count}, identity))
-        if not (continues and part.exists() and submission.adopt_if_done(task)):
+        if not (earlier and part.exists() and submission.adopt_if_done(task)):
             batches.append(Batch([task], own, count, after="afterany", starts_own_workers=True))
-    return Order(submission, batches, [submission.folder / batch.tasks[0].name for batch in batches])
+    if earlier:
+        others = [task for task in earlier.tasks if task.varied["workers"] not in counts]
+        submission.tasks.extend(filter(earlier.has_finished, others))
+    kept = {task.name for task in submission.tasks if task.job}
+    return Order(submission, batches, [part for part in submission.folder.glob("workers-*/") if part.name not in kept])
 
 
 def prediction(command: Command) -> Order:

@@ -122,6 +122,10 @@ class Profile:
             choices[name] = choices.get(name, ()) + value if isinstance(value, tuple) else value
         return cls(**choices)
 
+    @property
+    def waits_for_a_job(self) -> bool:
+        return any(text.startswith("dependency=") for text in self.sbatch)
+
     def for_preparation(self) -> "Profile":
         """One node and no GPU, and so none of the options that may ask for one."""
         kept = _ABOUT_THE_WHOLE_JOB if self.prepare_partition else (*_ABOUT_THE_WHOLE_JOB, "reservation")

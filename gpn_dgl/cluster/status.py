@@ -8,7 +8,6 @@ from gpn_dgl.cluster import slurm
 from gpn_dgl.cluster.submission import Submission, Task
 from gpn_dgl.errors import GpnError, suggestion
 from gpn_dgl.markdown import markdown_table
-from gpn_dgl.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +56,11 @@ def _status_line(submission: Submission, task: Task, job: slurm.Queued | None) -
         state = ending.state
     else:
         state = job.state.lower().replace("_", " ") if job else "unknown"
-    if state == "running" and task.arguments[0] == "train":
-        detail = f"{RunFolder(submission.out / task.name if task.varied else submission.out).epochs_logged} epochs"
+    if state == "running" and (run := submission.run(task)):
+        detail = f"{run.epochs_logged} epochs"
     elif job and (state == "pending" or job.reason.startswith("Dependency")):
         detail = job.reason.replace("None", "")
-    elif state not in ("finished", "running", "completing", "cancelled"):
+    elif state not in ("finished", "running", "completing", "cancelled", "replaced", "removed"):
         detail = _first_cause(_log_text(submission, task).rpartition(f"\n{ATTEMPT}")[2])
     requeues = str(ending.requeues) if ending and ending.requeues else ""
     return {"task": task.name, "job": task.job, "state": state, "requeues": requeues, "": detail}

@@ -1,6 +1,7 @@
 """The record of what was submitted for an output `OUT`. It is kept in `OUT.slurm`, with the scripts and the logs."""
 
-from dataclasses import asdict, dataclass, field
+import hashlib
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from filelock import FileLock
 from gpn_dgl.cluster.profile import is_safe_in_a_header
 from gpn_dgl.errors import GpnError, advising, reading
 from gpn_dgl.files import Format, write_text
+from gpn_dgl.training.run_folder import RunFolder
 
 SUBMISSION = Format("gpn-dgl-submission", 1)
 ENDING = Format("gpn-dgl-ending", 1)
@@ -31,7 +33,7 @@ class Task:
 class Ending:
     """How a job's last attempt ended. Slurm itself forgets within minutes, unless it has accounting."""
 
-    state: str  # finished, failed, cancelled, out of time or requeued
+    state: str  # finished, failed, cancelled, out of time or requeued; a finished run may since be replaced or removed
     requeues: int = 0  # used at the time limit
 
 
@@ -49,27 +51,41 @@ class Submission:
     def log(self, task: Task) -> Path:
         return self.folder / f"{task.job}.log"
 
-    def ending_file(self, task: Task) -> Path:
-        return self.folder / f"{task.name}.json"
+    def run(self, task: Task) -> RunFolder | None:
+        return RunFolder(self.out / task.name if task.varied else self.out) if task.arguments[0] == "train" else None
 
-    def _last_ending(self, task: Task) -> dict[str, Any]:
-        """Of any job that had this task's name."""
-        return ENDING.read(self.ending_file(task)) if self.ending_file(task).exists() else {}
+    def ending_file(self, task: Task) -> Path:
+        return self.folder / f"{task.job}.json"
+
+    def _success_file(self, task: Task) -> Path:
+        """A copy of the ending of the last job that finished a task of this name."""
+        return self.folder / f"{task.name}.done.json"
+
+    def _result_digest(self, task: Task) -> str:
+        run = self.run(task)
+        return hashlib.sha256(run.metrics.read_bytes()).hexdigest()[:32] if run and run.is_finished else ""
 
     def ending(self, task: Task) -> Ending | None:
-        last = self._last_ending(task)
-        return Ending(last["state"], last["requeues"]) if last.get("job") == task.job else None
+        if not self.ending_file(task).exists():
+            return None
+        saved = ENDING.read(self.ending_file(task))
+        if saved["state"] == "finished" and (digest := self._result_digest(task)) != saved["result"]:
+            return Ending("replaced" if digest else "removed", saved["requeues"])
+        return Ending(saved["state"], saved["requeues"])
 
     def end(self, task: Task, ending: Ending) -> None:
-        write_text(self.ending_file(task), ENDING.dumps({"job": task.job, "identity": task.identity, **asdict(ending)}))
+        work = {"job": task.job, "identity": task.identity, "result": self._result_digest(task)}
+        write_text(self.ending_file(task), text := ENDING.dumps(asdict(ending) | work))
+        if ending.state == "finished":
+            write_text(self._success_file(task), text)
 
     def has_finished(self, task: Task) -> bool:
         return bool((ending := self.ending(task)) and ending.state == "finished")
 
     def adopt_if_done(self, task: Task) -> bool:
-        """Gives `task` the job that has already done the same work, if there is one."""
-        last = self._last_ending(task)
-        if is_done := (last.get("state"), last.get("identity")) == ("finished", task.identity):
+        """Gives `task` the job that has already done the same work, if its result is still there."""
+        last = ENDING.read(self._success_file(task)) if self._success_file(task).exists() else {}
+        if is_done := last.get("identity") == task.identity and self.has_finished(replace(task, job=last["job"])):
             task.job = last["job"]
         return is_done
 

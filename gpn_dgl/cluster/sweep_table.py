@@ -57,8 +57,6 @@ def _row(submission: Submission, task: Task) -> dict[str, Any]:
     """A run counts only if its job vouched for it: an older one with other settings may be in its place."""
     run, ending = RunFolder(submission.out / task.name), submission.ending(task)
     state = ending.state if ending and ending.state != "requeued" else "unfinished"
-    if state == "finished" and not run.is_finished:
-        state = "removed"
     metrics = run.read_metrics() if state == "finished" else {}
     return {
         "run": task.name,

@@ -16,7 +16,7 @@ from gpn_dgl.config_file import read_config
 from gpn_dgl.errors import GpnError, advising, reading
 from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, remove_partials, require_vacant, write_text
 from gpn_dgl.parallel.ranks import slurm_job, slurm_restarts
-from gpn_dgl.settings import Settings
+from gpn_dgl.settings import LARGE_TRAINING_SET, Settings
 
 RUN = Format("gpn-dgl-run", 1)
 _LOCK = ".lock"
@@ -95,12 +95,14 @@ class RunFolder:
         return (saved["block_rows"], saved["fitted_batch_size"]) if "block_rows" in saved else None
 
     def _differences(self, choices: Mapping[str, Any]) -> list[str]:
-        """Those that show without the data."""
-        saved = self.settings()
-        definite = {
-            name: value for name, value in choices.items() if value != "auto" and (name, value) != ("batch_size", 0)
-        }
-        return saved.differences(replace(saved, **definite))
+        """Those that show without the data, whose size decides between two sets of defaults."""
+        saved, found = self.settings(), []
+        for training_nodes in (0, LARGE_TRAINING_SET):
+            wanted = Settings.for_training_set(training_nodes, choices).to_dict()
+            definite = {name: value for name, value in wanted.items() if value != "auto"}
+            definite["batch_size"] = definite["batch_size"] or saved.batch_size
+            found.append(saved.differences(replace(saved, **definite)))
+        return min(found, key=len)
 
     def require_same_choices(self, choices: Mapping[str, Any]) -> None:
         self._refuse(self._differences(choices) if self.has_saved else [])
@@ -119,7 +121,7 @@ class RunFolder:
         if differences:
             raise GpnError(
                 f"{self.path} holds a run with {'; '.join(differences)}. "
-                "Choose another place, or replace it with --overwrite"
+                "Choose another place, delete that folder, or replace it with --overwrite"
             )
 
     def is_this_jobs_own(self, choices: Mapping[str, Any]) -> bool:

@@ -134,6 +134,7 @@ def test_other_mistakes_are_named(submit):
     fit("g.npz", "run")
     assert "ends in .parquet or .csv" in submit("predict run --out p.txt --dry-run", code=1)
     assert "holds a run with epochs 10, not 11" in submit("train g.npz --out run --epochs 11 --dry-run", code=1)
+    assert "holds a run with epochs 10, not 1000" in submit("train g.npz --out run --dry-run", code=1)
     assert "is not an empty folder" in submit("train g.npz --out run --seeds 0-1 --dry-run", code=1)
 
 

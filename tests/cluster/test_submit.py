@@ -14,7 +14,7 @@ import gpn_dgl
 from gpn_dgl.cluster import slurm as commands
 from gpn_dgl.cluster.submission import Submission
 from gpn_dgl.training.checkpoint import Checkpoint
-from tests.support import DISTRIBUTED, assert_same_result, epochs_logged, fit, log_of, slurm_task, until
+from tests.support import DISTRIBUTED, arrays, assert_same_result, epochs_logged, fit, log_of, slurm_task, until
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
@@ -51,6 +51,7 @@ def test_two_nodes_give_the_one_worker_result_and_odd_names_stay_text(submit, tm
     assert training.count("Trained 10 epochs") == 1
     again = "train --epochs 10 --prepare --overwrite --dry-run --nodes 2"
     assert "set -- prepare" not in submit(again, data, "--out", run)
+    assert "set -- prepare" in submit(again, data, "--out", run, "--sbatch", "dependency=afterok:1")
     data.touch()
     assert "set -- prepare" in submit(again, data, "--out", run)
 
@@ -68,6 +69,11 @@ def test_an_array_of_3_seeds_gives_one_table(submit):
     submit("cancel sweep")
     submit("results sweep")
     assert pd.read_csv("sweep/table.csv").state.tolist() == ["finished"] * 3 + ["cancelled"]
+
+    fit(arrays(seed=1), "sweep/seed-1", seed=1, overwrite=True)
+    submit("results sweep")
+    assert pd.read_csv("sweep/table.csv").state.tolist() == ["finished", "replaced", "finished", "cancelled"]
+    assert submit("train g.npz --out sweep --epochs 10 --seeds 0-2 --dry-run").count("set -- train") == 1
 
     shutil.rmtree("sweep.slurm")
     Path("g.npz").write_bytes(b"no graph")
@@ -107,7 +113,7 @@ def test_a_pre_empted_job_saves_and_returns_to_the_queue(submit, grace):
     commands.call("sbatch", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=sleep 300")
     until(lambda: commands.queue()[job_of(run)].state == "PENDING")
     assert saved_epoch(run) == epochs_logged(run)
-    assert json.loads(Path("run.slurm/train.json").read_text())["state"] == "requeued"
+    assert json.loads(Path(f"run.slurm/{job_of(run)}.json").read_text())["state"] == "requeued"
     assert submit("cancel run") == "Cancelled 1 job(s)\n"
 
 
@@ -157,5 +163,7 @@ def test_a_scaling_benchmark_is_a_job_for_each_count_and_one_plot(submit):
     assert "NodeList=n[1-2]" in commands.call("scontrol", "show", "job", job_of("b"))
     assert Path("b/plot.png").read_bytes().startswith(b"\x89PNG")
     assert "All of it is done" in submit(command)
+    submit(command, "--workers", "2")
+    assert len(json.loads(Path("b/results.json").read_text())["rows"]) == 2
     assert submit(command, "--workers", "1,2,4", "--dry-run").count("#!/bin/bash") == 1
-    assert "not an empty folder" in submit(command, "--partition", "urgent", code=1)
+    assert "other data, options or hardware" in submit(command, "--partition", "urgent", code=1)

@@ -124,7 +124,7 @@ def test_workers_that_share_a_gpu_share_its_memory_and_each_must_hold_the_edges(
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
 
     def gib_for(workers, limit=0):
-        return room.room_for_each_worker(PAPERS_100M, Team(Group(torch.device("cuda")), workers), limit) / GIB
+        return room.room_for_each_worker(PAPERS_100M, Team(Group(torch.device("cuda")), workers, workers), limit) / GIB
 
     assert 20 < gib_for(1) < 30 < gib_for(4) < 40
     assert gib_for(4, limit=7) == 7
