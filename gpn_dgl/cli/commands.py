@@ -85,6 +85,13 @@ def _how_to_resume(options: Namespace) -> str:
     return "; the same command resumes" if options.command in ("train", "prepare") else ""
 
 
+def _show(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # as after `| head`
+        leave_at_once(0)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     how_to_resume = ""
     with stoppable():
@@ -99,7 +106,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             with stoppable():  # turns what a stop caused into that stop
                 summary = _COMMANDS[options.command](options)
             if speaks:
-                print(summary(), flush=True)
+                _show(summary())
         except (Exception, KeyboardInterrupt, Stopped) as error:
             return report_failure(error, how_to_resume)
     if rank:

@@ -38,7 +38,7 @@ def report_failure(error: BaseException, how_to_resume: str) -> int:
 
 
 def leave_at_once(code: int) -> NoReturn:
-    """For a launcher's worker, whose orderly exit can wait for the others, or abort in one of gloo's threads."""
+    """An orderly exit flushes a closed pipe, and in a worker can wait for the others or abort in a thread of gloo."""
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(code)
