@@ -4,6 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,20 +39,22 @@ class Command:
         nodes = min(self.profile.nodes, workers)
         if workers % nodes:
             raise GpnError(f"{workers} workers cannot be divided evenly among {nodes} nodes")
+        used = replace(self.profile, nodes=nodes, gpus=min(gpus, workers // nodes))
         # With GPUs that fail to show, a job should end, and not fall back to its few cores.
-        return (
-            replace(self.profile, nodes=nodes, gpus=min(gpus, workers // nodes)),
-            workers,
-            "cuda" if gpus else self.device,
-        )
+        return used, workers, "cuda" if gpus else self.device
 
-    def identity(self, *inputs: object) -> str:
-        """Stands for the data and the `inputs`. The data is too large to read here, so its files' times must do."""
+    @cached_property
+    def _data_stamp(self) -> object:
+        """The data is too large to read here, so its files' sizes and times must do."""
+        if self.profile.waits_for_a_job:  # which may change it
+            return uuid.uuid4()
         path = Path(self.data).expanduser()
         files = [(str(file.resolve()), file.stat()) for file in sorted([path, *path.rglob("*")]) if file.is_file()]
-        stamps = [(name, status.st_size, status.st_mtime_ns) for name, status in files]
-        unique = self.profile.waits_for_a_job and uuid.uuid4()  # which may change the data
-        return hashlib.sha256(repr((stamps or self.data, inputs, unique)).encode()).hexdigest()[:32]
+        return [(name, status.st_size, status.st_mtime_ns) for name, status in files] or self.data
+
+    def identity(self, *inputs: object) -> str:
+        """Stands for the data and the `inputs`."""
+        return hashlib.sha256(repr((self._data_stamp, inputs)).encode()).hexdigest()[:32]
 
     def submission(self, kind: str, tasks: list[Task]) -> Submission:
         return Submission(self.out, kind, self.profile.name.strip() or self.out.name.strip(), tasks)
