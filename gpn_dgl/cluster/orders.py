@@ -1,6 +1,5 @@
 """Turns a command into jobs, after checking all that can be checked before they wait in the queue."""
 
-import hashlib
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gpn_dgl.arrays import fingerprint
 from gpn_dgl.cluster.profile import Profile
 from gpn_dgl.cluster.script import Batch
 from gpn_dgl.cluster.submission import Submission, Task
@@ -54,7 +54,7 @@ class Command:
 
     def identity(self, *inputs: object) -> str:
         """Stands for the data and the `inputs`."""
-        return hashlib.sha256(repr((self._data_stamp, inputs)).encode()).hexdigest()[:32]
+        return fingerprint(self._data_stamp, *inputs)
 
     def submission(self, kind: str, tasks: list[Task]) -> Submission:
         return Submission(self.out, kind, self.profile.name.strip() or self.out.name.strip(), tasks)

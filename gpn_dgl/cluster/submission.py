@@ -1,12 +1,12 @@
 """The record of what was submitted for an output `OUT`. It is kept in `OUT.slurm`, with the scripts and the logs."""
 
-import hashlib
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from gpn_dgl.arrays import fingerprint
 from gpn_dgl.cluster.profile import is_safe_in_a_header
 from gpn_dgl.errors import GpnError, advising, reading
 from gpn_dgl.files import Format, write_text
@@ -63,7 +63,7 @@ class Submission:
 
     def _result_digest(self, task: Task) -> str:
         run = self.run(task)
-        return hashlib.sha256(run.metrics.read_bytes()).hexdigest()[:32] if run and run.is_finished else ""
+        return fingerprint(run.metrics.read_bytes()) if run and run.is_finished else ""
 
     def ending(self, task: Task) -> Ending | None:
         if not self.ending_file(task).exists():

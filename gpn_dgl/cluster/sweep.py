@@ -9,6 +9,7 @@ from typing import Any
 from gpn_dgl.errors import GpnError
 from gpn_dgl.settings import PLACEMENT, as_typed, checked
 
+SEEDS = ("seed", "split_seed")
 MOST_RUNS = 1000  # in Slurm's arrays, by default
 
 
@@ -26,7 +27,7 @@ def combinations(vary: Sequence[str], seeds: str | None) -> list[dict[str, Any]]
         if name in axes:
             raise GpnError(f"{name} is varied twice")
         axes[name] = values
-    axes = dict(sorted(axes.items(), key=lambda axis: axis[0].endswith("seed")))
+    axes = dict(sorted(axes.items(), key=lambda axis: axis[0] in SEEDS))
     _require_few(math.prod(map(len, axes.values())))
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from gpn_dgl.cluster.submission import Submission, Task
+from gpn_dgl.cluster.sweep import SEEDS
 from gpn_dgl.files import write_text
 from gpn_dgl.markdown import markdown_table
 from gpn_dgl.settings import as_typed
-from gpn_dgl.training.run_folder import RunFolder
 
-_SEEDS = ("seed", "split_seed")
 _MEASURES = [(split, name) for split in ("valid", "test") for name in ("accuracy", "ece", "brier", "nll")]
 _SHOWN = {
     "trained_epochs": ("epochs run", ".0f"),
@@ -42,11 +41,11 @@ def write_sweep_table(submission: Submission) -> str:
     write_text(submission.out / "table.csv", sheet.getvalue())
 
     lines = []
-    for _, members in groupby(rows, lambda row: [row[name] for name in varied if name not in _SEEDS]):
+    for _, members in groupby(rows, lambda row: [row[name] for name in varied if name not in SEEDS]):
         group = list(members)
         lines += [_line([row], varied) | {"state": row["state"]} for row in group]
         if len(finished := [row for row in group if row["state"] == "finished"]) > 1:
-            seeds = {name: "all" for name in varied if name in _SEEDS}
+            seeds = {name: "all" for name in varied if name in SEEDS}
             lines.append(_line(finished, varied) | seeds | {"state": f"mean ± sd of {len(finished)}"})
     table = markdown_table(lines) + "\n"
     write_text(submission.out / "table.md", table)
@@ -55,9 +54,9 @@ def write_sweep_table(submission: Submission) -> str:
 
 def _row(submission: Submission, task: Task) -> dict[str, Any]:
     """A run counts only if its job vouched for it: an older one with other settings may be in its place."""
-    run, ending = RunFolder(submission.out / task.name), submission.ending(task)
+    run, ending = submission.run(task), submission.ending(task)
     state = ending.state if ending and ending.state != "requeued" else "unfinished"
-    metrics = run.read_metrics() if state == "finished" else {}
+    metrics = run.read_metrics() if run and state == "finished" else {}
     return {
         "run": task.name,
         **{name: as_typed(value) for name, value in task.varied.items()},
