@@ -25,6 +25,11 @@ def row_blocks(rows: int, width: int, values: int) -> list[slice]:
     return [slice(rows * block // count, rows * (block + 1) // count) for block in range(count)]
 
 
+def sample_of(nodes: np.ndarray, most: int, seed: int = 0) -> np.ndarray:
+    """At most that many of the ascending `nodes`, in their order."""
+    return nodes if len(nodes) <= most else np.sort(np.random.default_rng(seed).choice(nodes, most, replace=False))
+
+
 def fingerprint(*parts: object) -> str:
     """A digest of arrays, by content, and of plain values, by their `repr`."""
     digest = hashlib.sha256()

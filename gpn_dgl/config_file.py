@@ -10,7 +10,7 @@ import yaml
 
 from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.rules import checked_by
-from gpn_dgl.settings import FIELDS
+from gpn_dgl.settings import FIELDS, with_variant
 
 
 class _ConfigLoader(yaml.BaseLoader):
@@ -42,7 +42,7 @@ def read_config(path: Path, options: Mapping[str, Field[Any]] = FIELDS) -> dict[
 
 def layered_choices(config: str | PathLike[str] | None, given: dict[str, Any]) -> dict[str, Any]:
     """The settings in the file `config`, overridden by those `given`."""
-    from_file = read_config(Path(config).expanduser()) if config else {}
+    from_file = with_variant(read_config(Path(config).expanduser())) if config else {}
     if "preset" in given and from_file.get("preset", given["preset"]) != given["preset"]:
         # The file's other lines would override the new preset, leaving only its name.
         raise GpnError(f"{config} is for the preset {from_file['preset']}, not {given['preset']}; give one of the two")

@@ -64,6 +64,10 @@ def _widths(value: Any) -> tuple[int, ...]:
     return tuple(map(_whole, [value] if isinstance(value, numbers.Real) else value))
 
 
+def _name(value: Any) -> str:
+    return str(value).strip().lower().replace("_", "-")
+
+
 def between(low: int, high: int = 2**32 - 1) -> Rule:
     return Rule(f"a whole number from {low} to {high:,}", _whole, lambda value: low <= value <= high, "N")
 
@@ -75,10 +79,20 @@ def number(expected: str, allows: Callable[[float], bool]) -> Rule:
 def one_of(*names: str) -> Rule:
     return Rule(
         f"one of {', '.join(names)}",
-        lambda value: str(value).strip().lower().replace("_", "-"),
+        _name,
         names.__contains__,
         "|".join(names),
     )
+
+
+def some_of(*names: str) -> Rule:
+    """They come back in the order of `names`."""
+
+    def parse(value: Any) -> tuple[str, ...]:
+        given = set(map(_name, re.split(r"[,;\s]+", value.strip(",; ")) if isinstance(value, str) else value))
+        return names if given == {"all"} else tuple(sorted(given, key=names.index))
+
+    return Rule(f"all, or some of {', '.join(names)}", parse, bool, "LIST")
 
 
 def option(default: Any, rule: Rule, group: str, text: str) -> Any:
@@ -88,4 +102,5 @@ def option(default: Any, rule: Rule, group: str, text: str) -> Any:
 
 ABOVE_ZERO = number("above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("of at least 0", lambda value: value >= 0)
+SHARE = number("from 0 to below 1", lambda value: 0 <= value < 1)
 WIDTHS = Rule("a list of positive widths, such as 256,256", _widths, lambda widths: min(widths, default=1) > 0, "N,N")

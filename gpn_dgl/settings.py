@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import Field, asdict, dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from gpn_dgl.rules import ABOVE_ZERO, NOT_NEGATIVE, WIDTHS, between, checked_by, number, one_of, option
+from gpn_dgl.rules import ABOVE_ZERO, NOT_NEGATIVE, SHARE, WIDTHS, between, checked_by, number, one_of, option
 
 LARGE_TRAINING_SET = 10_000
+SMALL_GRAPH = 10_000
+MANY_FEATURES = 256
 MAX_WORKERS = 4096
 CHECKPOINT_EVERY_S = 10.0
 THREADS = between(0, 4096)
+COVERAGE = number("between 0 and 1, such as 0.9", lambda value: 0 < value < 1)
 PLACEMENT = ("workers", "device", "memory")  # the settings that say where a job runs
 
-_PAPER = {"operator": "power", "scaling": "binary-row"}
+_ORIGINAL = {"variant": "original", "weight_decay": 1e-3, "holdout": 0.0}
+_PAPER = {"variant": "original", "operator": "power", "scaling": "binary-row"}
 _LARGE = {"hidden": (256, 256), "dropout": 0.25, "teleport": 0.2, "entropy_weight": 1e-5, "weight_decay": 0.0}
 PRESETS: dict[str, dict[str, Any]] = {
     "auto": {},
@@ -25,8 +29,30 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 5e-4,
         "budget": "per-class",
     },
-    "arxiv": {**_LARGE, "scaling": "none"},
+    "arxiv": {**_LARGE, "variant": "original", "scaling": "none"},
 }
+_ADDED_WITH_VARIANTS = {"variant", "holdout", "input_dropout", "sharpness"}
+
+
+class Extent(NamedTuple):
+    """The sizes of a graph that the preset `auto` adapts to."""
+
+    nodes: int
+    training_nodes: int
+    features: int
+    classes: int
+
+    def defaults(self, variant: str) -> dict[str, Any]:
+        is_large = self.training_nodes >= LARGE_TRAINING_SET
+        if variant == "original":
+            return _LARGE if is_large else {}
+        latent = min(max(self.classes, 16), 64)
+        adapted = {"latent": latent, "flow_layers": max(4, 160 // latent)}  # the flows' work stays about the same
+        if self.nodes < SMALL_GRAPH:
+            adapted["top_k"] = 128
+        if is_large:
+            return adapted | _LARGE | {"teleport": 0.15, "sharpness": 16.0}
+        return adapted | ({"input_dropout": 0.5} if self.features >= MANY_FEATURES else {})
 
 
 @dataclass(frozen=True, init=False)
@@ -37,7 +63,7 @@ class Settings:
     (256, 256)
     """
 
-    preset: str = option("auto", one_of(*PRESETS), "run", "auto takes the arxiv sizes from 10,000 training nodes on")
+    preset: str = option("auto", one_of(*PRESETS), "run", "auto adapts some defaults to the graph's sizes")
     seed: int = option(0, between(0), "run", "seeds the weights, the dropout masks and the batches")
     split_seed: int = option(0, between(0), "run", "seeds the split that is drawn when the data has none")
     workers: int = option(0, between(0, MAX_WORKERS), "run", "processes; 0 is one for each visible GPU, else one")
@@ -55,23 +81,35 @@ class Settings:
     warmup_steps: int = option(5, between(0), "training", "first steps, which train only the flows")
     batch_size: int = option(0, between(0), "training", "training nodes a step, over all workers; 0 is all that fit")
     learning_rate: float = option(0.01, ABOVE_ZERO, "training", "Adam's step size")
-    weight_decay: float = option(1e-3, NOT_NEGATIVE, "training", "coupled decay on the encoder")
+    weight_decay: float = option(0.5, NOT_NEGATIVE, "training", "coupled decay on the encoder, against the summed loss")
     entropy_weight: float = option(1e-4, NOT_NEGATIVE, "training", "weight of the Dirichlet entropy in the loss")
+    holdout: float = option(0.3, SHARE, "training", "share of the validation nodes that is kept for prediction sets")
 
+    variant: str = option(
+        "calibrated",
+        one_of("calibrated", "original"),
+        "model",
+        "original is the paper's model, as in the other presets",
+    )
     scaling: str = option(
         "auto",
-        one_of("auto", "row", "binary-row", "standard", "none"),
+        one_of("auto", "unit", "row", "binary-row", "standard", "none"),
         "model",
-        "of the features; auto is row for word counts and the like, else standard",
+        "of the features; auto is unit for word counts and the like, else standard",
     )
     hidden: tuple[int, ...] = option((64,), WIDTHS, "model", "widths of the encoder's hidden layers, or none")
-    dropout: float = option(
-        0.5, number("from 0 to below 1", lambda value: 0 <= value < 1), "model", "after each hidden layer"
-    )
+    input_dropout: float = option(0.0, SHARE, "model", "of whole feature columns, for all nodes of a step")
+    dropout: float = option(0.5, SHARE, "model", "after each hidden layer")
     latent: int = option(16, between(1, 4096), "model", "width of the latent space")
     flow_layers: int = option(10, between(1, 256), "model", "radial layers for each class")
     budget: str = option(
         "latent", one_of("latent", "per-class"), "model", "(4 pi)^(latent/2), or that times the number of classes"
+    )
+    sharpness: float = option(
+        1.0,
+        number("from 1 to 64", lambda value: 1 <= value <= 64),
+        "model",
+        "above 1, neighbours' class shares multiply more than add",
     )
 
     operator: str = option("push", one_of("push", "power"), "diffusion", "how personalized PageRank is computed")
@@ -85,15 +123,24 @@ class Settings:
     power_steps: int = option(10, between(0), "diffusion", "power: iterations")
 
     def __init__(self, /, **choices: Any) -> None:
-        choices = checked(choices)
+        choices = with_variant(checked(choices))
         defaults = {name: setting.default for name, setting in FIELDS.items()}
-        vars(self).update(defaults | PRESETS[choices.get("preset", "auto")] | choices)
+        chosen = PRESETS[choices.get("preset", "auto")] | choices
+        if chosen.get("variant") == "original":
+            defaults |= _ORIGINAL
+        elif chosen.get("scaling") in ("row", "binary-row"):  # shorter rows need larger weights
+            defaults["weight_decay"] = 0.02
+        vars(self).update(defaults | chosen)
 
     @classmethod
-    def for_training_set(cls, nodes: int, choices: Mapping[str, Any]) -> "Settings":
-        """Like the constructor, but the preset `auto` grows with the training set."""
-        grows = cls(**choices).preset == "auto" and nodes >= LARGE_TRAINING_SET
-        return cls(**{**(_LARGE if grows else {}), **choices})
+    def for_graph(cls, extent: Extent, choices: Mapping[str, Any]) -> "Settings":
+        """Like the constructor, but the preset `auto` adapts to the graph."""
+        plain = cls(**choices)
+        return cls(**{**extent.defaults(plain.variant), **choices}) if plain.preset == "auto" else plain
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.variant == "calibrated"
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "hidden": list(self.hidden)}
@@ -110,6 +157,11 @@ FIELDS: dict[str, Field[Any]] = {setting.name: setting for setting in fields(Set
 
 def checked(choices: Mapping[Any, Any]) -> dict[str, Any]:
     return checked_by(FIELDS, choices)
+
+
+def with_variant(choices: dict[str, Any]) -> dict[str, Any]:
+    """All settings but those that came with the variants were stored by a release that had the original alone."""
+    return choices | ({"variant": "original"} if FIELDS.keys() - choices.keys() == _ADDED_WITH_VARIANTS else {})
 
 
 def as_typed(value: Any) -> str:

@@ -2,6 +2,7 @@ import pytest
 
 from gpn_dgl import GpnError, Settings
 from gpn_dgl.config_file import read_config
+from gpn_dgl.settings import Extent
 
 
 def test_choices_override_the_preset_which_overrides_the_defaults():
@@ -9,9 +10,17 @@ def test_choices_override_the_preset_which_overrides_the_defaults():
     assert (settings.latent, settings.teleport, settings.operator, settings.hidden) == (12, 0.2, "power", (64,))
 
 
-def test_only_the_auto_preset_grows_with_the_training_set():
-    assert [Settings.for_training_set(nodes, {}).hidden for nodes in (9_999, 10_000)] == [(64,), (256, 256)]
-    assert Settings.for_training_set(10_000, {"preset": "paper"}).hidden == (64,)
+def test_only_the_auto_preset_adapts_to_the_graph_and_choices_win():
+    small, large = Extent(9_999, 500, 256, 7), Extent(50_000, 10_000, 128, 40)
+    names = "hidden", "latent", "top_k", "input_dropout"
+
+    def sizes(extent, **choices):
+        return [getattr(Settings.for_graph(extent, choices), name) for name in names]
+
+    assert sizes(small) == [(64,), 16, 128, 0.5]
+    assert sizes(large, top_k=8) == [(256, 256), 40, 8, 0]
+    assert sizes(large, variant="original") == [(256, 256), 16, 32, 0]
+    assert sizes(small, preset="paper") == sizes(large, preset="paper") == [(64,), 16, 32, 0]
 
 
 @pytest.mark.parametrize(

@@ -33,15 +33,15 @@ def radial_layer(z, centre, a, a_plus_b):
     return z + (b * h)[..., None] * offset, (z.shape[-1] - 1) * torch.log1p(b * h) + torch.log1p(a * b * h**2)
 
 
-def flow_log_density(z, centre, a, a_plus_b):
+def flow_log_density(z, centre, a, a_plus_b, mean=0):
     z, log_det = z[:, None], 0
     for layer in zip(centre, a, a_plus_b, strict=True):
         z, term = radial_layer(z, *layer)
         log_det = log_det + term
-    return log_det - 0.5 * (z.square().sum(-1) + z.shape[-1] * math.log(2 * math.pi))
+    return log_det - 0.5 * ((z - mean).square().sum(-1) + z.shape[-1] * math.log(2 * math.pi))
 
 
-def feature_counts(weights, x):
+def feature_counts(weights, x, sharpness=1):
     """From a network's state dict, without dropout."""
     layers = sum(name.endswith(".bias") for name in weights)
     for depth in range(layers):
@@ -49,7 +49,11 @@ def feature_counts(weights, x):
         x = x @ weights[f"encoder.layers.{depth}.weight"].T + weights[f"encoder.layers.{depth}.bias"]
     flows = weights["flows.centre"], softplus(weights["flows.raw_a"]), softplus(weights["flows.raw_b"])
     log_budget = x.shape[1] / 2 * math.log(4 * math.pi)
-    return (flow_log_density(x, *flows) + weights["class_share"].log() + log_budget).clamp(-30, 30).exp()
+    log_counts = flow_log_density(x, *flows, weights.get("flows.mean", 0)) + weights["class_share"].log() + log_budget
+    if "flows.mean" not in weights:
+        return log_counts.clamp(-30, 30).exp()
+    shares = log_counts.exp() ** (1 / sharpness)
+    return shares / shares.sum(1, keepdim=True) * 200 * shares.shape[1] * log_counts.exp().sum(1, keepdim=True) ** 0.025
 
 
 def loss(alpha, labels, entropy_weight):

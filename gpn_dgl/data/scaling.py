@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gpn_dgl.data.features import WIDE_FROM, Features, as_array, dense, density, stored_values
+from gpn_dgl.data.row_norms import RowNorms
 from gpn_dgl.errors import GpnError
 
 _FIT_BLOCK_VALUES = 1 << 22
@@ -24,8 +25,8 @@ def suggested_scaling(features: Features) -> str:
 
 @dataclass(frozen=True, eq=False)
 class FeatureScaling:
-    """`row` divides a row by the sum of its magnitudes, `binary-row` first sets non-zeros to 1,
-    `standard` standardises each column and gives rows a mean squared length of 1, and `none` changes nothing.
+    """`unit` divides a row by its length, and `row` by the sum of its magnitudes. `binary-row` first sets non-zeros
+    to 1. `standard` standardises each column and gives rows a mean squared length of 1, and `none` changes nothing.
 
     >>> FeatureScaling("row")(np.array([[1.0, 3.0], [0.0, 0.0]])).tolist()
     [[0.25, 0.75], [0.0, 0.0]]
@@ -37,9 +38,9 @@ class FeatureScaling:
 
     def __post_init__(self) -> None:
         fitted = self.kind == "standard" and self.mean is not None
-        if not fitted and self.kind not in ("row", "binary-row", "none"):
+        if not fitted and self.kind not in ("unit", "row", "binary-row", "none"):
             raise GpnError(
-                f"scaling {self.kind!r} is not row, binary-row or none; standard and auto need FeatureScaling.fit"
+                f"scaling {self.kind!r} is not unit, row, binary-row or none; standard and auto need FeatureScaling.fit"
             )
 
     @classmethod
@@ -64,8 +65,10 @@ class FeatureScaling:
     def __call__(self, features: Features) -> Features:
         """Scaled float32 features. Only `standard` makes sparse features dense."""
         features = as_array(features)
-        if self.kind in ("row", "binary-row"):
-            return _unit_rows(features != 0 if self.kind == "binary-row" else features)
+        if self.kind in ("unit", "row", "binary-row"):
+            features = features != 0 if self.kind == "binary-row" else features
+            norms = RowNorms.of(features)
+            return _divided(features, norms.length if self.kind == "unit" else norms.size)
         if self.kind == "standard":
             with np.errstate(over="ignore"):
                 features = (dense(features) - self.mean) / self.divisor
@@ -74,13 +77,12 @@ class FeatureScaling:
         return _with_values(features, values) if sp.issparse(features) else values
 
 
-def _unit_rows(features: Features) -> Features:
-    """Sums and quotients are in float64, where neither huge nor tiny rows leave the range."""
+def _divided(features: Features, norms: np.ndarray) -> Features:
+    """Quotients are in float64, where neither huge nor tiny rows leave the range."""
+    norms = np.where(norms, norms, 1)
     if isinstance(features, np.ndarray):
-        sums = np.abs(features).sum(1, np.float64, keepdims=True)
-        return np.multiply(features, 1 / np.where(sums, sums, 1), out=np.empty(features.shape, np.float32))
-    sums = abs(features) @ np.ones(features.shape[1])
-    values = features.data / np.repeat(np.where(sums, sums, 1), np.diff(features.indptr))
+        return np.multiply(features, 1 / norms[:, None], out=np.empty(features.shape, np.float32))
+    values = features.data / np.repeat(norms, np.diff(features.indptr))
     return _with_values(features, values.astype(np.float32))
 
 

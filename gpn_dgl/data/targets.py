@@ -1,10 +1,11 @@
 """What a model learns from and is judged on."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gpn_dgl.arrays import sample_of
 from gpn_dgl.data.ids import UNLABELLED
 from gpn_dgl.data.split import Role, drawn_split
 from gpn_dgl.errors import GpnError
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 
 UNSEEN = -1
 MAX_CLASSES = 4096
+_MOST_HELD_OUT = 10_000  # coverage is then within a point of the chosen one
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Targets:
     classes: np.ndarray  # the users' labels, ascending
     index: np.ndarray  # each node's position in `classes`, or UNSEEN
     roles: np.ndarray
+    held_out: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # validation nodes, ascending
 
     @classmethod
     def from_labels(cls, labels: np.ndarray, roles: np.ndarray | None, split_seed: int) -> "Targets":
@@ -48,6 +51,16 @@ class Targets:
 
     def seen(self, role: Role) -> np.ndarray:
         return np.flatnonzero((self.roles == role) & (self.index != UNSEEN))
+
+    def holding_out(self, share: float, seed: int) -> "Targets":
+        """Keeps that share of the validation nodes from every choice about the model, for prediction sets."""
+        valid = self.seen(Role.VALID)
+        return replace(self, held_out=sample_of(valid, min(int(share * len(valid)), _MOST_HELD_OUT), seed))
+
+    @property
+    def stopping(self) -> np.ndarray:
+        """The validation nodes that stop training and fit the calibration."""
+        return np.setdiff1d(self.seen(Role.VALID), self.held_out, assume_unique=True)
 
     def guessing_nll(self, role: Role) -> float:
         """The cross-entropy of always answering with the training nodes' class shares."""

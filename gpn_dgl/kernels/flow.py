@@ -40,12 +40,15 @@ class _RadialFlow(torch.autograd.Function):
         return grad_z, grad_shift.view_as(shift), grad_a, grad_s
 
 
-def flow_log_density(z: Tensor, centre: Tensor, a: Tensor, a_plus_b: Tensor) -> Tensor:
+def flow_log_density(z: Tensor, centre: Tensor, a: Tensor, a_plus_b: Tensor, mean: Tensor | None = None) -> Tensor:
     """log p(z | class), nodes x classes, computed in float32.
 
     `z` is nodes x width and `centre` layers x classes x width; `a` and `a_plus_b` are layers x classes and positive.
+    `mean`, classes x width, is that of the normal density after the last layer, or else the origin.
     """
-    centres = pad(centre.transpose(0, 1), (0, 0, 1, 1))  # the path starts and ends at the origin
+    centres = pad(centre.transpose(0, 1), (0, 0, 1, 1))  # the path starts at the origin, and ends at the mean
+    if mean is not None:
+        centres[:, -1] = mean
     inputs = z.clamp(-_FARTHEST, _FARTHEST), centres[:, :-1] - centres[:, 1:], a.T, a_plus_b.T
     unnormalised = _RadialFlow.apply(*(tensor.float().contiguous() for tensor in inputs))
     return unnormalised - 0.5 * z.shape[1] * math.log(2 * math.pi)

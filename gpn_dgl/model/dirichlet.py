@@ -57,6 +57,10 @@ class Dirichlet:
         expected_nll = self.evidence.digamma() - self._alpha_of(labels).digamma()
         return (expected_nll - entropy_weight * self.entropy()).sum()
 
+    def sharpened(self, power: float | Tensor) -> "Dirichlet":
+        """The same evidence, shared among the classes in proportion to α^power."""
+        return Dirichlet((power * self.alpha.log()).softmax(1) * self.counts.sum(1, keepdim=True))
+
     def __getitem__(self, nodes: Tensor | slice) -> "Dirichlet":
         return Dirichlet(self.counts[nodes])
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gpn_dgl.data.features import Features, as_array
 from gpn_dgl.kernels.activation import relu_dropout_
 from gpn_dgl.kernels.affine import affine
 from gpn_dgl.kernels.sparse import SparseMatrix
@@ -14,6 +16,13 @@ from gpn_dgl.kernels.sparse import SparseMatrix
 Inputs: TypeAlias = Tensor | SparseMatrix
 
 CPU_BLOCK_ROWS = 4096  # a block's activations stay in cache from one layer to the next
+
+
+def as_inputs(features: Features, device: torch.device, dtype: torch.dtype = torch.float32) -> Inputs:
+    features = as_array(features)
+    if isinstance(features, np.ndarray):
+        return torch.from_numpy(features).to(device, dtype)
+    return SparseMatrix(features, device)
 
 
 class Noise(NamedTuple):
@@ -26,25 +35,32 @@ class Noise(NamedTuple):
 class Encoder(nn.Module):
     """ReLU and dropout follow each hidden layer. Dense inputs are encoded in their own dtype."""
 
-    def __init__(self, widths: Sequence[int], dropout: float) -> None:
+    def __init__(self, widths: Sequence[int], dropout: float, input_dropout: float = 0.0) -> None:
         super().__init__()
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
-        self.dropout = dropout
+        self.dropout, self.input_dropout = dropout, input_dropout
 
     def forward(self, inputs: Inputs, noise: Noise | None = None) -> Tensor:
         if isinstance(inputs, Tensor) and not inputs.is_floating_point():
             inputs = inputs.float()
-        rate = self.dropout if self.training else 0.0
+        rate, input_rate = (self.dropout, self.input_dropout) if self.training else (0.0, 0.0)
         if noise is None:
             ids = torch.arange(inputs.shape[0], dtype=torch.int32, device=inputs.device)
-            noise = Noise(ids, int(torch.randint(2**31, ())) if rate else 0)
+            noise = Noise(ids, int(torch.randint(2**31, ())) if rate or input_rate else 0)
         # Dropout's 1/(1 - rate) goes into the next layer's weights, which are far smaller than the activations.
         first, *others = cast(Sequence[nn.Linear], self.layers)
-        parameters = [(first.weight, first.bias), *((layer.weight / (1 - rate), layer.bias) for layer in others)]
+        weight = _without_columns(first.weight, input_rate, noise.key) if input_rate else first.weight
+        parameters = [(weight, first.bias), *((layer.weight / (1 - rate), layer.bias) for layer in others)]
         if isinstance(inputs, SparseMatrix) or inputs.is_cuda:
             return _encode(inputs, parameters, noise, rate)
         blocks = zip(inputs.split(CPU_BLOCK_ROWS), noise.node_ids.split(CPU_BLOCK_ROWS), strict=True)
         return torch.cat([_encode(block, parameters, Noise(ids, noise.key), rate) for block, ids in blocks])
+
+
+def _without_columns(weight: Tensor, rate: float, key: int) -> Tensor:
+    """Input dropout with one mask for all nodes, which leaves the features as they are, sparse or dense."""
+    kept = torch.rand(weight.shape[1], generator=torch.Generator().manual_seed(key % 2**63)) >= rate
+    return weight * (kept / (1 - rate)).to(weight.device)
 
 
 def _encode(inputs: Inputs, parameters: Sequence[tuple[Tensor, Tensor]], noise: Noise, rate: float) -> Tensor:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from gpn_dgl.arrays import ArrayFolder, fingerprint, row_blocks
 from gpn_dgl.data.topology import Topology
@@ -17,8 +18,9 @@ from gpn_dgl.drafts import Draft, cache_entry
 from gpn_dgl.errors import advising
 from gpn_dgl.files import Format, cache_folder
 from gpn_dgl.kernels.push import ForwardPush, PushRows
+from gpn_dgl.parallel.exchange import ShardPlacement
 from gpn_dgl.parallel.group import Group
-from gpn_dgl.ppr.operator import Operator
+from gpn_dgl.ppr.operator import Diffusion, Operator
 from gpn_dgl.ppr.power import PowerIteration
 from gpn_dgl.ppr.push import PushMatrix, push_report
 from gpn_dgl.settings import Settings
@@ -87,9 +89,23 @@ def build_operator(
             f"{report['mass_kept_mean']:.0%} of a row's mass on average; "
             f"each entry is within {settings.epsilon:g} x its node's degree"
         )
-    return BuiltOperator(
-        PushMatrix(PushRows(*(folder[name] for name in PushRows._fields))), folder.path, seconds, report
-    )
+    rows = PushRows(*(folder[name] for name in PushRows._fields))
+    return BuiltOperator(_push_matrix(rows, topology, settings), folder.path, seconds, report)
+
+
+def whole_diffusion(topology: Topology, settings: Settings, device: torch.device, cached: bool = True) -> Diffusion:
+    """All rows of Π, on one worker. Without the cache, nothing is left on the disk."""
+    group, everyone = Group(device), np.arange(topology.nodes)
+    if cached or settings.operator == "power":
+        operator = build_operator(topology, topology.fingerprint, settings, group).operator
+    else:
+        rows = ForwardPush(topology, settings.teleport, settings.epsilon, settings.top_k, device)(everyone)
+        operator = _push_matrix(rows, topology, settings)
+    return operator.diffusion(everyone, ShardPlacement(group, np.zeros(topology.nodes, np.int16)))
+
+
+def _push_matrix(rows: PushRows, topology: Topology, settings: Settings) -> PushMatrix:
+    return PushMatrix(rows, topology.degrees.astype(np.int32) if settings.is_calibrated else None)
 
 
 def _kept_rows(folder: Path) -> ArrayFolder:

@@ -19,9 +19,14 @@ _ELSEWHERE = -1
 
 @dataclass(frozen=True, eq=False)
 class PushMatrix:
-    """`entries` has a row for every node, in input order, and is usually memory-mapped."""
+    """`entries` has a row for every node, in input order, and is usually memory-mapped.
+
+    With the nodes' `degrees`, rows are evened before they are scaled: an entry π for a node of degree d becomes
+    (π³/d)^¼. In a row that is cut, the node itself and the hubs would otherwise leave the others little say.
+    """
 
     entries: PushRows
+    degrees: ndarray | None = None
 
     def diffusion(self, rows: ndarray, placement: Placement) -> Diffusion:
         block = self._own_columns(rows, self._positions(placement), len(placement.nodes))
@@ -46,12 +51,14 @@ class PushMatrix:
 
     def _own_columns(self, rows: ndarray, positions: ndarray, columns: int) -> sp.csr_matrix:
         match_torch_threads()
-        parts = _select(self.entries.nodes, self.entries.weights, rows, positions)
+        parts = _select(self.entries.nodes, self.entries.weights, self.degrees, rows, positions)
         return sp.csr_matrix(parts, shape=(len(rows), columns))
 
 
 @njit(parallel=True, cache=True)
-def _select(nodes: ndarray, weights: ndarray, rows: ndarray, positions: ndarray) -> tuple[ndarray, ndarray, ndarray]:
+def _select(
+    nodes: ndarray, weights: ndarray, degrees: ndarray | None, rows: ndarray, positions: ndarray
+) -> tuple[ndarray, ndarray, ndarray]:
     """As CSR arrays, the rows' scaled entries whose nodes have a position."""
     found, lengths = np.empty((len(rows), nodes.shape[1]), np.int32), np.zeros(len(rows) + 1, np.int64)
     for place in prange(len(rows)):
@@ -65,10 +72,15 @@ def _select(nodes: ndarray, weights: ndarray, rows: ndarray, positions: ndarray)
     values, indices = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
     for place in prange(len(rows)):
         row, target, entry, mass = rows[place], indptr[place], 0, np.float32(0)
-        for weight in weights[row]:
-            mass += weight
+        shares = weights[row]
+        if degrees is not None:
+            shares = np.empty(len(shares), np.float32)
+            for other, weight in enumerate(weights[row]):
+                shares[other] = np.sqrt(weight * np.sqrt(weight / np.float32(degrees[np.uint32(nodes[row, other])])))
+        for share in shares:
+            mass += share
         while target < indptr[place + 1]:  # writes always and advances sometimes, as a branch would be mispredicted
-            values[target], indices[target] = weights[row, entry] / mass, found[place, entry]
+            values[target], indices[target] = shares[entry] / mass, found[place, entry]
             target += found[place, entry] != _ELSEWHERE
             entry += 1
     return values, indices, indptr

@@ -25,7 +25,7 @@ class Batch:
     def posteriors(self, noise_key: int = 0) -> Iterator[tuple[Dirichlet, Tensor]]:
         """With their labels, in one or more blocks, whose temporaries stay in a CPU's cache."""
         counts, rows = self.diffusion(self.sources.counts(noise_key)), self.sources.block_rows
-        return zip(map(Dirichlet, counts.split(rows)), self.labels.split(rows), strict=True)
+        return zip(map(self.sources.network.posterior, counts.split(rows)), self.labels.split(rows), strict=True)
 
 
 class Batches:

@@ -17,10 +17,12 @@ import torch
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
+from gpn_dgl.model.conformal import REPORTED_COVERAGE
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.settings import CHECKPOINT_EVERY_S, Settings
 from gpn_dgl.training.checkpoint import Checkpoint
+from gpn_dgl.training.finishing import finished
 from gpn_dgl.training.loop import train
 from gpn_dgl.training.predict import Scores, scored_blocks
 from gpn_dgl.training.recording import Recorder, recording
@@ -86,6 +88,7 @@ class TrainJob:
                 self.run.keep_ppr(share.ppr.folder)
             state = self._trained(share)
             state.network.load_state_dict(state.best)
+            share = finished(share, self.targets)
             group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, state))
 
     @contextmanager
@@ -135,8 +138,12 @@ class TrainJob:
     def _finish(self, share: Share, blocks: Iterator[Scores], state: TrainingState) -> None:
         from gpn_dgl.training.metrics import SplitMetrics  # torchmetrics is slow to import, and one worker needs it
 
-        roles, seconds, progress = {"valid": Role.VALID, "test": Role.TEST}, [], state.progress
-        splits = {name: SplitMetrics(self.targets, role, self.shards.info["ogb_name"]) for name, role in roles.items()}
+        seconds, progress, conformal = [], state.progress, share.model.conformal
+        threshold = conformal.threshold(REPORTED_COVERAGE) if conformal.allows(REPORTED_COVERAGE) else None
+        splits = {
+            "valid": SplitMetrics(self.targets, Role.VALID, self.shards.info["ogb_name"]),
+            "test": SplitMetrics(self.targets, Role.TEST, self.shards.info["ogb_name"], threshold),
+        }
 
         def measured(scores: Scores) -> pa.Table:
             seconds.append(scores.seconds)

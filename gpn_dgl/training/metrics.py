@@ -13,12 +13,24 @@ from gpn_dgl.model.dirichlet import Dirichlet
 _ECE_BINS = 10
 
 
+def ranks(scores: Tensor) -> Tensor:
+    """From 0 to 1, for torchmetrics, whose sigmoid would make all large scores equal."""
+    distinct, places = scores.unique(return_inverse=True)
+    return places.double() / len(distinct)
+
+
 def auroc(scores: Tensor, positive: Tensor) -> float | None:
-    """None if only one kind occurs. torchmetrics gets ranks: its sigmoid would make all large scores equal."""
-    if positive.all() or not positive.any():
-        return None
-    distinct, ranks = scores.unique(return_inverse=True)
-    return float(binary_auroc(ranks.double() / len(distinct), positive.long()))
+    """None if only one kind occurs."""
+    return float(binary_auroc(ranks(scores), positive.long())) if positive.any() and not positive.all() else None
+
+
+def brier_scores(probabilities: Tensor, of_truth: Tensor) -> Tensor:
+    """Each node's squared distance to its one-hot label."""
+    return (probabilities.norm(dim=1).double() ** 2 - 2 * of_truth.double() + 1).clamp(min=0)
+
+
+def set_figures(covered: Tensor, sizes: Tensor) -> dict[str, float]:
+    return {"set_coverage": float(covered.double().mean()), "set_size": float(sizes.double().mean())}
 
 
 def calibration_error(confidence: Tensor, correct: Tensor) -> float:
@@ -27,10 +39,14 @@ def calibration_error(confidence: Tensor, correct: Tensor) -> float:
 
 
 class SplitMetrics:
-    """Keeps a few numbers for each node of one set, from posteriors that arrive in blocks."""
+    """Keeps a few numbers for each node of one set, from posteriors that arrive in blocks.
 
-    def __init__(self, targets: Targets, role: Role, ogb_name: str | None) -> None:
-        self._targets, self._role, self._ogb_name = targets, role, ogb_name
+    `threshold` is the least probability in a prediction set, if those are to be measured.
+    """
+
+    def __init__(self, targets: Targets, role: Role, ogb_name: str | None, threshold: float | None = None) -> None:
+        self._targets, self._role, self._ogb_name, self._threshold = targets, role, ogb_name, threshold
+        self._sets: list[tuple[Tensor, Tensor]] = []
         self._seen: list[tuple[Tensor, ...]] = []
         self._unseen: list[Tensor] = []
 
@@ -39,8 +55,10 @@ class SplitMetrics:
         seen, unseen = (torch.from_numpy(members) & kind for kind in (labels != UNSEEN, labels == UNSEEN))
         self._unseen.append(posterior[unseen].epistemic)
         posterior, labels = posterior[seen], labels[seen].long()
-        nll = posterior.nll(labels).double()
-        brier = posterior.probabilities.norm(dim=1).double() ** 2 - 2 * (-nll).exp() + 1
+        of_truth = posterior.probabilities.gather(1, labels[:, None])[:, 0]
+        nll, brier = posterior.nll(labels).double(), brier_scores(posterior.probabilities, of_truth)
+        if self._threshold is not None:
+            self._sets.append((of_truth >= self._threshold, (posterior.probabilities >= self._threshold).sum(1)))
         answers = posterior.counts.argmax(1), posterior.probabilities.amax(1), posterior.aleatoric, posterior.epistemic
         self._seen.append((labels, nll, brier, *answers))
 
@@ -52,10 +70,11 @@ class SplitMetrics:
             metrics = {
                 "accuracy": self._accuracy(predicted, labels),
                 "ece": calibration_error(confidence, predicted == labels),
-                "brier": float(brier.mean().clamp(min=0)),
+                "brier": float(brier.mean()),
                 "nll": float(nll.mean()),
                 "error_auroc": auroc(aleatoric, predicted != labels),
             }
+            metrics |= set_figures(*map(torch.cat, zip(*self._sets, strict=True))) if self._sets else {}
         both = torch.cat([epistemic, *self._unseen])
         metrics["unseen_auroc"] = auroc(both, torch.arange(len(both)) >= len(labels))
         return {**metrics, "nodes": len(labels), "unseen_nodes": len(both) - len(labels)}

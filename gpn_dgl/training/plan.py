@@ -13,7 +13,7 @@ from gpn_dgl.errors import GpnError
 from gpn_dgl.kernels.affine import has_bfloat16
 from gpn_dgl.parallel.shards import Shards, shards_for
 from gpn_dgl.parallel.team import Team
-from gpn_dgl.settings import LARGE_TRAINING_SET, Settings
+from gpn_dgl.settings import LARGE_TRAINING_SET, Extent, Settings
 from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.footprint import Footprint
 from gpn_dgl.training.jobs import Conduct, TrainJob
@@ -39,7 +39,7 @@ class Plan:
 
     @property
     def footprint(self) -> Footprint:
-        train, valid = (len(self.targets.seen(role)) for role in (Role.TRAIN, Role.VALID))
+        train, valid = len(self.targets.seen(Role.TRAIN)), len(self.targets.stopping)
         return Footprint.of(self.shards, self.settings, len(self.targets.classes), train, valid)
 
     def job(self, team: Team, run: RunFolder, conduct: Conduct, resumed: Checkpoint | None = None) -> TrainJob:
@@ -73,9 +73,7 @@ def begun_training(
         held.enter_context(run.locked())
     if not is_new and run.has_saved and (not overwrite or run.is_this_jobs_own(choices)):
         run.require_same_choices(choices)
-        if choices.get("precision", "auto") == "auto":  # other hardware might choose otherwise
-            choices = {**choices, "precision": run.settings().precision}
-        plan = planned_training(data, choices, team)
+        plan = planned_training(data, run.with_own_defaults(choices), team)
         run.require_same(plan.data_description, plan.settings)
         if only_reads or run.is_finished:
             log.info(f"{run.path} already holds this run, finished; --overwrite trains it again")
@@ -101,7 +99,8 @@ def planned_training(data: Data, choices: Mapping[str, Any], team: Team) -> Plan
         f"Run: {shards.info['nodes']:,} nodes, {shards.info['features']:,} features with scaling {settings.scaling}; "
         f"{settings.workers} worker(s) on {settings.device}, {settings.precision}"
     )
-    if not len(targets.seen(Role.VALID)):
+    targets = targets.holding_out(settings.holdout, settings.split_seed)
+    if not len(targets.stopping):
         log.warning(f"No validation nodes: training cannot stop early, and keeps the last of {settings.epochs} epochs")
     return Plan(shards, targets, settings)
 
@@ -117,10 +116,12 @@ def planned_prediction(data: Data, model: Trained, team: Team, memory: float) ->
 def _resolved_settings(choices: Mapping[str, Any], shards: Shards, targets: Targets, team: Team) -> Settings:
     """Settings in which nothing is left on `auto`."""
     training_nodes, device = int(targets.class_counts.sum()), team.group.device
-    settings = Settings.for_training_set(training_nodes, choices)
+    extent = Extent(shards.info["nodes"], training_nodes, shards.info["features"], len(targets.classes))
+    settings = Settings.for_graph(extent, choices)
     settings = replace(settings, workers=team.workers, device=device.type)
     if settings.scaling == "auto":
-        settings = replace(settings, scaling=shards.info["suggested_scaling"])
+        suggested = shards.info["suggested_scaling"]
+        settings = replace(settings, scaling="unit" if suggested == "row" and settings.is_calibrated else suggested)
     if settings.precision == "auto":
         worthwhile = training_nodes >= LARGE_TRAINING_SET and not shards.info["sparse"] and has_bfloat16(device)
         settings = replace(settings, precision="bfloat16" if worthwhile else "float32")

@@ -1,16 +1,18 @@
 """Scores every node, block by block, and lays the scores out as tables."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute
 import torch
 
 from gpn_dgl.arrays import row_blocks
 from gpn_dgl.errors import GpnError
 from gpn_dgl.model.dirichlet import Dirichlet
+from gpn_dgl.parallel.group import Result
 from gpn_dgl.ppr.operator import own_rows
 from gpn_dgl.training.share import Share
 from gpn_dgl.training.sources import Sources
@@ -42,18 +44,35 @@ class Scores:
         return pa.table(columns | {f"p_{label}": column for label, column in zip(classes, by_class, strict=True)})
 
 
+def with_sets(
+    threshold: float, classes: np.ndarray, consume: Callable[[Iterator[pa.Table]], Result], tables: Iterator[pa.Table]
+) -> Result:
+    """Hands the tables on with each node's prediction set: the labels as text, and their number."""
+
+    def extended(table: pa.Table) -> pa.Table:
+        members = np.stack([table[f"p_{label}"].to_numpy() >= threshold for label in classes], 1)
+        sizes = members.sum(1, np.int32)
+        labels = pa.array(classes.astype(str)).take(members.nonzero()[1])
+        sets = pyarrow.compute.binary_join(pa.ListArray.from_arrays(np.r_[0, sizes.cumsum()], labels), " ")
+        return table.append_column("prediction_set", sets).append_column("set_size", [sizes])
+
+    return consume(map(extended, tables))
+
+
 @torch.no_grad()
 def scored_blocks(share: Share) -> Iterator[Scores]:
     """All nodes in input order. Always in float32, so that a saved model gives the same answers on any hardware."""
     placement, group = share.placement, share.placement.group
-    share.model.network.eval().feature_counts(share.inputs(slice(1)))  # compiles
+    share.model.network.eval().feature_counts(share.inputs(slice(1))[0])  # compiles
 
     start = time.perf_counter()
     own_counts = Sources(share, placement.nodes, torch.float32, resident_rows=0).counts()
     blocks = row_blocks(len(placement.owner), 1, share.sizes.block_rows)
     for block, counts in zip(blocks, share.ppr.operator.in_blocks(own_counts, blocks, placement), strict=True):
+        own = own_rows(placement, block)
+        counts = share.model.posterior(counts, own_counts[own]).counts
         group.synchronize()
-        seconds, own = time.perf_counter() - start, own_rows(placement, block)
+        seconds = time.perf_counter() - start
         results = (values.cpu().numpy() for values in (counts, Dirichlet(own_counts[own]).epistemic))
         counts_in_order, epistemic_features = group.collect(placement.nodes[own], *results)
         yield Scores(block, Dirichlet(torch.from_numpy(counts_in_order)), epistemic_features, seconds)

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
@@ -16,7 +18,7 @@ from gpn_dgl.config_file import read_config
 from gpn_dgl.errors import GpnError, advising, reading
 from gpn_dgl.files import PARTIAL_SUFFIX, Format, atomic, remove, remove_partials, require_vacant, write_text
 from gpn_dgl.parallel.ranks import slurm_job, slurm_restarts
-from gpn_dgl.settings import LARGE_TRAINING_SET, Settings
+from gpn_dgl.settings import Extent, Settings
 
 RUN = Format("gpn-dgl-run", 1)
 _LOCK = ".lock"
@@ -94,11 +96,21 @@ class RunFolder:
         saved = RUN.read(self.description)
         return (saved["block_rows"], saved["fitted_batch_size"]) if "block_rows" in saved else None
 
+    def with_own_defaults(self, choices: Mapping[str, Any]) -> dict[str, Any]:
+        """A run goes on with the variant and the precision that it began with, which may no longer be the defaults."""
+        saved, own = self.settings(), dict(choices)
+        if "variant" not in read_config(self.config):
+            own.setdefault("variant", saved.variant)
+        if own.get("precision", "auto") == "auto":
+            own["precision"] = saved.precision
+        return own
+
     def _differences(self, choices: Mapping[str, Any]) -> list[str]:
-        """Those that show without the data, whose size decides between two sets of defaults."""
+        """Those that show without the data, whose sizes decide between the sets of defaults."""
         saved, found = self.settings(), []
-        for training_nodes in (0, LARGE_TRAINING_SET):
-            wanted = Settings.for_training_set(training_nodes, choices).to_dict()
+        for nodes, training_nodes, features in product((0, sys.maxsize), repeat=3):
+            extent = Extent(nodes, training_nodes, features, classes=saved.latent)
+            wanted = Settings.for_graph(extent, self.with_own_defaults(choices)).to_dict()
             definite = {name: value for name, value in wanted.items() if value != "auto"}
             definite["batch_size"] = definite["batch_size"] or saved.batch_size
             found.append(saved.differences(replace(saved, **definite)))

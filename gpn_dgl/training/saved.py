@@ -1,7 +1,7 @@
 """A trained model with all that it needs to score a graph, and its file."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,19 @@ from safetensors.torch import save
 from torch import Tensor
 
 from gpn_dgl.arrays import fingerprint
+from gpn_dgl.data.features import Features
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.errors import DamagedFile, reading
 from gpn_dgl.files import Format, atomic
+from gpn_dgl.model.calibration import Calibration
+from gpn_dgl.model.conformal import Conformal
+from gpn_dgl.model.dirichlet import Dirichlet
+from gpn_dgl.model.encoder import Inputs
+from gpn_dgl.model.familiarity import Familiarity
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
 
-MODEL = Format("gpn-dgl-model", 1)
+MODEL = Format("gpn-dgl-model", 2)
 _HEADER = "gpn-dgl"
 
 
@@ -67,10 +73,26 @@ def seeded_network(features: int, class_counts: np.ndarray, settings: Settings) 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
+    """What follows `settings` is fitted after the network, and the original variant has only the last of it."""
+
     network: GPN
     scaling: FeatureScaling
     classes: np.ndarray
     settings: Settings
+    familiarity: Familiarity | None = None
+    calibration: Calibration | None = None
+    conformal: Conformal = field(default_factory=lambda: Conformal(torch.empty(0)))
+
+    def inputs(
+        self, raw: Features, scaled: Features, dtype: torch.dtype = torch.float32
+    ) -> tuple[Inputs, Tensor | None]:
+        """What the encoder takes, and the logarithm of each node's weight as a source of evidence."""
+        inputs = self.network.inputs(scaled, dtype)
+        return inputs, self.familiarity.log_weights(raw, scaled, inputs) if self.familiarity else None
+
+    def posterior(self, diffused: Tensor, own: Tensor) -> Dirichlet:
+        """From some nodes' diffused pseudo-counts, and their own."""
+        return self.calibration(diffused, own) if self.calibration else self.network.posterior(diffused)
 
     def parts(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """What a file holds as JSON, and what as tensors."""
@@ -78,10 +100,13 @@ class Trained:
             "settings": self.settings.to_dict(),
             "features": self.network.features,
             "classes": self.classes.tolist(),
+            "calibration": self.calibration and asdict(self.calibration),
         }
         fitted = {"mean": self.scaling.mean, "divisor": self.scaling.divisor}
         scaling = {name: torch.from_numpy(values) for name, values in fitted.items() if values is not None}
-        return info, with_prefix("network", self.network.state_dict()) | with_prefix("scaling", scaling)
+        tensors = with_prefix("network", self.network.state_dict()) | with_prefix("scaling", scaling)
+        tensors |= with_prefix("familiarity", vars(self.familiarity) if self.familiarity else {})
+        return info, tensors | ({"conformal": self.conformal.held_out} if len(self.conformal.held_out) else {})
 
     def write(self, path: Path) -> None:
         with atomic(path) as partial:
@@ -94,4 +119,13 @@ class Trained:
             settings, classes = Settings(**info["settings"]), np.array(info["classes"])
             network = seeded_network(info["features"], np.ones(len(classes)), settings)
             network.load_state_dict(under_prefix("network", tensors))
-            return cls(network.eval(), scaling_from(settings.scaling, tensors), classes, settings)
+            familiarity, calibration = under_prefix("familiarity", tensors), info.get("calibration")
+            return cls(
+                network.eval(),
+                scaling_from(settings.scaling, tensors),
+                classes,
+                settings,
+                Familiarity(**familiarity) if familiarity else None,
+                Calibration(**calibration) if calibration else None,
+                Conformal(tensors.get("conformal", torch.empty(0))),
+            )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gpn_dgl.data.features import Features
 from gpn_dgl.model.encoder import Inputs
@@ -31,5 +32,10 @@ class Share:
         model.network.to(group.device)
         return cls(ShardPlacement(group, shards.owner), shards.features(group.rank), ppr, model, sizes)
 
-    def inputs(self, rows: np.ndarray | slice, dtype: torch.dtype = torch.float32) -> Inputs:
-        return self.model.network.inputs(self.model.scaling(self.features[rows]), dtype)
+    def rows(self, nodes: np.ndarray) -> np.ndarray:
+        """The places of some of this worker's nodes among all of them."""
+        return np.searchsorted(self.placement.nodes, nodes)
+
+    def inputs(self, rows: np.ndarray | slice, dtype: torch.dtype = torch.float32) -> tuple[Inputs, Tensor | None]:
+        raw = self.features[rows]
+        return self.model.inputs(raw, self.model.scaling(raw), dtype)

@@ -18,7 +18,7 @@ class Sources:
     def __init__(self, share: Share, nodes: np.ndarray, dtype: torch.dtype, resident_rows: int) -> None:
         self._share, self._dtype, self.network = share, dtype, share.model.network
         every_node = len(nodes) == len(share.placement.nodes)  # blocks are then slices of the shard: no search, no copy
-        self._rows = None if every_node else np.searchsorted(share.placement.nodes, nodes)
+        self._rows = None if every_node else share.rows(nodes)
         self.ids = torch.from_numpy(nodes).to(share.placement.device, torch.int32)
         self.block_rows = size = share.sizes.block_rows
         self.blocks = [slice(first, min(first + size, len(nodes))) for first in range(0, max(1, len(nodes)), size)]
@@ -30,10 +30,10 @@ class Sources:
 
     def block_counts(self, number: int, noise_key: int) -> Tensor:
         block = self.blocks[number]
-        inputs = self.resident[number] if number < len(self.resident) else self._read(block)
-        return self.network.feature_counts(inputs, Noise(self.ids[block], noise_key))
+        inputs, log_weights = self.resident[number] if number < len(self.resident) else self._read(block)
+        return self.network.feature_counts(inputs, Noise(self.ids[block], noise_key), log_weights)
 
-    def _read(self, block: slice) -> Inputs:
+    def _read(self, block: slice) -> tuple[Inputs, Tensor | None]:
         return self._share.inputs(block if self._rows is None else self._rows[block], self._dtype)
 
 

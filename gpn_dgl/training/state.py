@@ -10,6 +10,15 @@ from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
 from gpn_dgl.training.adam import Adam
 
+LEAST_GAIN = 1e-3  # of the validation NLL: smaller ones come from sharper probabilities, which calibration gives anyway
+_FLOW_RATE = 0.1  # faster flows sharpen what the encoder's decay softens, and overfit
+
+
+def optimiser_for(network: GPN, settings: Settings) -> Adam:
+    rate = settings.learning_rate
+    flows = network.flows.parameters(), rate * (_FLOW_RATE if settings.is_calibrated else 1), 0.0
+    return Adam([(network.encoder.parameters(), rate, settings.weight_decay), flows])
+
 
 @dataclass
 class Progress:
@@ -25,8 +34,8 @@ class TrainingState:
 
     def __init__(self, network: GPN, settings: Settings) -> None:
         self.network = network
-        groups = [(network.encoder.parameters(), settings.weight_decay), (network.flows.parameters(), 0.0)]
-        self.optimiser = Adam(groups, settings.learning_rate)
+        self.optimiser = optimiser_for(network, settings)
+        self._least_gain = LEAST_GAIN if settings.is_calibrated else 0.0
         self.progress = Progress()
         self.best: dict[str, Tensor] = {}
         self.step_seconds: list[float] = []
@@ -40,7 +49,7 @@ class TrainingState:
         """Without validation nodes, the latest model counts as the best."""
         progress = self.progress
         progress.epoch, progress.epoch_loss = progress.epoch + 1, 0.0
-        if valid_nll is None or progress.best_nll is None or valid_nll < progress.best_nll:
+        if valid_nll is None or progress.best_nll is None or valid_nll < (1 - self._least_gain) * progress.best_nll:
             progress.best_epoch, progress.best_nll = progress.epoch, valid_nll
             self.best = {name: tensor.clone() for name, tensor in self.network.state_dict().items()}
 

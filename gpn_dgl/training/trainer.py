@@ -41,7 +41,7 @@ class Trainer:
         self.state = TrainingState(self._network, self._settings)
         self._pass: Iterator[Batch] | None = None
         self.train, self._valid = (
-            Batches(share, targets.seen(role), targets.index) for role in (Role.TRAIN, Role.VALID)
+            Batches(share, nodes, targets.index) for nodes in (targets.seen(Role.TRAIN), targets.stopping)
         )
         self.loss: nn.Module = _BatchLoss(self._network, self._settings.entropy_weight)
         if self._group.backend:

@@ -18,9 +18,15 @@ def seeded():
 @pytest.mark.parametrize("hidden", [(), (9,), (12, 7)])
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
 def test_counts_and_gradients_match_float64(device, hidden, form):
-    network = GPN(6, [3, 1, 2], Settings(hidden=hidden, latent=5, flow_layers=3)).to(device).eval()
+    variant, sharpness = ("calibrated", 1 + len(hidden)) if len(hidden) != 1 else ("original", 1)
+    settings = Settings(variant=variant, sharpness=sharpness, hidden=hidden, latent=5, flow_layers=3)
+    network = GPN(6, [3, 1, 2], settings).to(device).eval()
+    torch.nn.init.uniform_(network.flows.raw_b)
     x, weights = torch.randn(11, 6), truth.in_float64(network)
-    ours, expected = network.feature_counts(network.inputs(form(x.numpy()))), truth.feature_counts(weights, x.double())
+    ours, expected = (
+        network.feature_counts(network.inputs(form(x.numpy()))),
+        truth.feature_counts(weights, x.double(), sharpness),
+    )
     torch.testing.assert_close(ours.cpu().double(), expected, rtol=1e-4, atol=0)
     ours.log().sum().backward()
     expected.log().sum().backward()
@@ -29,7 +35,9 @@ def test_counts_and_gradients_match_float64(device, hidden, form):
 
 
 def test_the_per_class_budget_multiplies_the_counts():
-    plain, scaled = (GPN(4, [1, 1, 1], Settings(budget=budget)).eval() for budget in ("latent", "per-class"))
+    plain, scaled = (
+        GPN(4, [1, 1, 1], Settings(preset="paper", budget=budget)).eval() for budget in ("latent", "per-class")
+    )
     scaled.load_state_dict(plain.state_dict())
     x = torch.randn(5, 4)
     torch.testing.assert_close(scaled.feature_counts(x), 3 * plain.feature_counts(x), rtol=1e-5, atol=0)
@@ -43,6 +51,17 @@ def test_dropout_keeps_the_mean_and_follows_torchs_seed():
     assert torch.equal(encoder(x), first)
     assert not torch.equal(first, second)
     torch.testing.assert_close(first.mean(0), encoder.eval()(x[:1])[0], atol=0.02, rtol=0)
+
+
+def test_input_dropout_drops_whole_columns_and_keeps_the_mean():
+    encoder, x, ids = Encoder([2000, 1], 0.0, input_dropout=0.25), torch.eye(2000), torch.arange(2000).int()
+    torch.nn.init.ones_(encoder.layers[0].weight)
+    torch.nn.init.zeros_(encoder.layers[0].bias)
+    first, again, other = (encoder(x, Noise(ids + shift, key)) for shift, key in [(0, 1), (5, 1), (0, -2)])
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert [(first == 0).float().mean().item(), first.mean().item()] == pytest.approx([0.25, 1], abs=0.04)
+    assert (encoder.eval()(x) == 1).all()
 
 
 def test_a_nodes_dropout_does_not_depend_on_its_block():

@@ -27,11 +27,17 @@ def test_power_iteration_is_the_papers_polynomial():
     np.testing.assert_allclose(matrix_of(edges, 50, operator="power", teleport=0.2, power_steps=7), expected, atol=1e-6)
 
 
-def test_push_rows_are_the_largest_entries_scaled_to_sum_one():
+@pytest.mark.parametrize("variant", ["original", "calibrated"])
+def test_push_rows_are_the_largest_entries_scaled_to_sum_one(variant):
     edges = arrays(50)["edge_index"]
-    ours, exact = matrix_of(edges, 50, epsilon=1e-8, top_k=6), truth.ppr(truth.adjacency(edges, 50), 0.1)
+    ours, exact = (
+        matrix_of(edges, 50, epsilon=1e-8, top_k=6, variant=variant),
+        truth.ppr(truth.adjacency(edges, 50), 0.1),
+    )
     kept = np.where(ours > 0, exact, 0)
     np.testing.assert_allclose(np.sort(kept)[:, -6:], np.sort(exact)[:, -6:], atol=1e-6)
+    if variant == "calibrated":
+        kept = (kept**3 / truth.adjacency(edges, 50).sum(0)) ** 0.25
     np.testing.assert_allclose(ours, kept / kept.sum(1, keepdims=True), atol=1e-5)
 
 

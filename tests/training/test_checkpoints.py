@@ -14,6 +14,7 @@ import torch
 import gpn_dgl
 from gpn_dgl import GpnError
 from gpn_dgl.cli import main
+from gpn_dgl.config_file import read_config
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.training import plan
 from gpn_dgl.training.checkpoint import Checkpoint
@@ -211,3 +212,20 @@ def test_a_version_1_checkpoint_resumes(tmp_path):
         model = gpn_dgl.fit(STORED / "graph.npz", run, config=run / "config.yaml", progress=False)
     assert taken == list(range(10, 16))
     np.testing.assert_allclose(probabilities(model.predict()), np.load(STORED / "probabilities.npy"), atol=1e-4)
+
+
+def test_a_run_from_before_the_variants_resumes_by_the_command_that_began_it(tmp_path):
+    run, saved_settings = (
+        shutil.copytree(STORED / "checkpoint-1", tmp_path / "run"),
+        read_config(STORED / "checkpoint-1/config.yaml"),
+    )
+    typed = {name: saved_settings[name] for name in ("epochs", "hidden", "latent", "flow_layers", "top_k")}
+    model = gpn_dgl.fit(STORED / "graph.npz", run, progress=False, **typed)
+    np.testing.assert_allclose(probabilities(model.predict()), np.load(STORED / "probabilities.npy"), atol=1e-4)
+
+
+def test_a_version_1_model_predicts_what_it_stored_and_its_config_trains_it_again():
+    model, graph = gpn_dgl.load(STORED / "model-1"), STORED / "graph.npz"
+    again = gpn_dgl.fit(graph, config=STORED / "model-1/config.yaml", progress=False)
+    for scores in (model.predict(graph, device="cpu"), again.predict()):
+        np.testing.assert_allclose(scores, model.predict(), rtol=1e-3, atol=1e-4)

@@ -21,7 +21,7 @@ def own_counts(model, content):
 def test_the_predictions_are_the_methods_formulas_under_the_users_labels():
     content = arrays()
     labels = np.array([70, 5, 12])
-    model = fit(content | {"y": labels[content["y"]]}, operator="power")
+    model = fit(content | {"y": labels[content["y"]]}, operator="power", variant="original")
     counts = own_counts(model, content)
     alpha = 1 + truth.power_ppr(truth.adjacency(content["edge_index"], 120), 0.1, 10) @ counts
     p = alpha / alpha.sum(1, keepdims=True)
@@ -41,14 +41,16 @@ def test_the_predictions_are_the_methods_formulas_under_the_users_labels():
         np.testing.assert_allclose(predictions[name], values, rtol=2e-4, err_msg=name)
 
 
-def test_training_follows_a_plain_float64_loop():
+@pytest.mark.parametrize(("variant", "decay", "flow_rate"), [("original", 1e-3, 0.01), ("calibrated", 0.5, 0.001)])
+def test_training_follows_a_plain_float64_loop(variant, decay, flow_rate):
     content, settings = arrays(), {"operator": "power", "dropout": 0, "latent": 4, "scaling": "none", "epochs": 4}
+    settings["variant"] = variant
     train, x, y = content["train_idx"], torch.from_numpy(content["x"]).double(), torch.from_numpy(content["y"])
     ppr = torch.from_numpy(truth.power_ppr(truth.adjacency(content["edge_index"], 120), 0.1, 10))[train]
     weights = truth.in_float64(seeded_network(8, y[train].bincount(), Settings(**settings)))
     encoder, flows = ([value for name, value in weights.items() if part in name] for part in ("encoder", "flows"))
-    warm_up = torch.optim.Adam(flows, 0.01)
-    main = torch.optim.Adam([{"params": encoder, "weight_decay": 1e-3}, {"params": flows}], 0.01)
+    warm_up = torch.optim.Adam(flows, flow_rate)
+    main = torch.optim.Adam([{"params": encoder, "weight_decay": decay}, {"params": flows, "lr": flow_rate}], 0.01)
     losses = []
     for optimiser in [warm_up] * 5 + [main] * 4:
         optimiser.zero_grad()
@@ -65,7 +67,7 @@ def test_training_follows_a_plain_float64_loop():
 def test_it_stops_early_and_keeps_the_best_model():
     content = arrays()
     content["y"][content["valid_idx"][:8]] = 0  # wrong labels, so that validation soon gets worse
-    model = fit(content, epochs=500, patience=7)
+    model = fit(content, epochs=500, patience=7, variant="original")
     nll = [line["valid_nll"] for line in log_of(model)]
     assert len(nll) == np.argmin(nll) + 1 + 7 < 500
     assert model.metrics["valid"]["nll"] == pytest.approx(min(nll), rel=1e-5)
@@ -92,9 +94,8 @@ def test_the_seed_decides_the_result_and_torchs_own_generator_is_left_alone():
 def test_nodes_without_edges_get_their_own_evidence(operator, connected):
     content = arrays()
     content["edge_index"] = content["edge_index"][:, (content["edge_index"] < connected).all(0)]
-    model = fit(content, operator=operator)
-    expected = (1 + own_counts(model, content)).sum(1)
-    np.testing.assert_allclose(model.predict().evidence[connected:], expected[connected:], rtol=2e-4)
+    scores = fit(content, operator=operator).predict()[connected:]
+    np.testing.assert_allclose(scores.epistemic, scores.epistemic_features, rtol=2e-4)
 
 
 def test_nan_labels_are_unlabelled_and_their_nodes_are_still_scored():

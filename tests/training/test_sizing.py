@@ -90,18 +90,18 @@ def test_predictions_written_in_blocks_are_whole_and_in_order(tmp_path, name, re
 
 
 def test_a_batch_that_does_not_fit_is_cut_and_the_run_remembers_it(caplog):
-    model = fit(arrays(3000), memory=1e-3, epochs=2)
+    model = fit(arrays(3000), memory=1e-3, epochs=2, top_k=32)
     batch_size = model.settings.batch_size
     assert 0 < batch_size < 1000
     assert f"batches of at most {batch_size}" in caplog.text
     assert_same_result(model, fit(arrays(3000), config=model.path / "config.yaml", memory=0, epochs=2))
-    assert fit(arrays(3000), model.path, epochs=2).metrics == model.metrics
+    assert fit(arrays(3000), model.path, epochs=2, top_k=32).metrics == model.metrics
 
 
 def test_a_graph_that_cannot_fit_is_refused_before_a_run_is_replaced(tmp_path):
     before = fit(arrays(3000), tmp_path, epochs=1).predict()
     with pytest.raises(GpnError, match=r"training needs about .* a worker has 1.0 MiB; .*top_k; a smaller batch_size"):
-        fit(arrays(3000), tmp_path, overwrite=True, memory=1e-3, batch_size=1000)
+        fit(arrays(3000), tmp_path, overwrite=True, memory=1e-3, batch_size=1000, top_k=32)
     with pytest.raises(GpnError, match=r"for the adjacency matrix.*: the push operator; more memory; more workers"):
         fit(arrays(3000), tmp_path, overwrite=True, memory=5e-4, operator="power")
     assert pd.read_parquet(tmp_path / "predictions.parquet").equals(before)
