@@ -8,13 +8,13 @@ from gpn_dgl.errors import GpnError
 from gpn_dgl.settings import Settings
 
 if TYPE_CHECKING:
-    from gpn_dgl.api import Model, diffusion, fit, load, prepare, read_graph
+    from gpn_dgl.api import Model, diffusion, evaluate, fit, load, prepare, read_graph
     from gpn_dgl.data.graph import Graph
     from gpn_dgl.data.scaling import FeatureScaling
     from gpn_dgl.model.dirichlet import Dirichlet
     from gpn_dgl.model.gpn import GPN
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "GPN",
     "Dirichlet",
@@ -24,6 +24,7 @@ __all__ = [
     "Model",
     "Settings",
     "diffusion",
+    "evaluate",
     "fit",
     "load",
     "prepare",
@@ -36,7 +37,7 @@ _MODULE_OF = {
     "Dirichlet": "model.dirichlet",
     "FeatureScaling": "data.scaling",
     "Graph": "data.graph",
-    **dict.fromkeys(["Model", "diffusion", "fit", "load", "prepare", "read_graph"], "api"),
+    **dict.fromkeys(["Model", "diffusion", "evaluate", "fit", "load", "prepare", "read_graph"], "api"),
 }
 
 compat.install()

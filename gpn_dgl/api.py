@@ -18,16 +18,19 @@ import torch
 from gpn_dgl.config_file import layered_choices
 from gpn_dgl.data.read import Data
 from gpn_dgl.errors import GpnError
-from gpn_dgl.parallel.exchange import ShardPlacement
-from gpn_dgl.parallel.group import Group, Result
-from gpn_dgl.parallel.operators import build_operator
+from gpn_dgl.evaluation.folder import StudyFolder
+from gpn_dgl.evaluation.results import write_results
+from gpn_dgl.evaluation.study import study_and_settings
+from gpn_dgl.parallel.group import Result
+from gpn_dgl.parallel.operators import whole_diffusion
 from gpn_dgl.parallel.shards import read_graph, write_shards
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.ppr.operator import Diffusion
 from gpn_dgl.rules import NOT_NEGATIVE
-from gpn_dgl.settings import CHECKPOINT_EVERY_S, MAX_WORKERS, THREADS, Settings, checked
+from gpn_dgl.settings import CHECKPOINT_EVERY_S, COVERAGE, MAX_WORKERS, THREADS, Settings, checked
 from gpn_dgl.training.jobs import Conduct, PredictJob
 from gpn_dgl.training.plan import begun_training, planned_prediction
+from gpn_dgl.training.predict import with_sets
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
 from gpn_dgl.training.tables import read_table, require_table_name, write_table
@@ -64,23 +67,31 @@ class Model:
         workers: int = 0,
         device: str = "auto",
         memory: float = 0,
+        coverage: float | None = None,
     ) -> "DataFrame":
         """A row for each node of `data`, which needs no labels, or else of the training graph.
 
-        `out` is a `.parquet` or `.csv` file to write them to as well.
+        `out` is a `.parquet` or `.csv` file to write them to as well. With a `coverage`, each node also gets a set of
+        classes that holds the true one for that share of the nodes.
         """
         file = None if out is None else self._target(out)
-        table = self._consumed(data, pa.concat_tables, workers=workers, device=device, memory=memory)
+        table = self._consumed(data, pa.concat_tables, coverage, workers=workers, device=device, memory=memory)
         if file:
             write_table(iter([table]), file)
         return table.to_pandas()
 
     def write_predictions(
-        self, out: Place, data: Data | None = None, workers: int = 0, device: str = "auto", memory: float = 0
+        self,
+        out: Place,
+        data: Data | None = None,
+        workers: int = 0,
+        device: str = "auto",
+        memory: float = 0,
+        coverage: float | None = None,
     ) -> int:
         """Like `predict`, for tables too large to hold: writes block by block, and returns the number of rows."""
         write = partial(write_table, path=self._target(out))
-        return self._consumed(data, write, workers=workers, device=device, memory=memory)
+        return self._consumed(data, write, coverage, workers=workers, device=device, memory=memory)
 
     def save(self, path: Place) -> None:
         """Copies the run to a new folder, which `load` and `gpn-dgl predict` open."""
@@ -100,8 +111,13 @@ class Model:
             raise GpnError(f"{file} belongs to the run; choose another file")
         return file
 
-    def _consumed(self, data: Data | None, consume: Callable[[Iterator[pa.Table]], Result], **given: Any) -> Result:
+    def _consumed(
+        self, data: Data | None, consume: Callable[[Iterator[pa.Table]], Result], coverage: float | None, **given: Any
+    ) -> Result:
         where = Settings(**given)
+        if coverage is not None:
+            threshold = self._trained.conformal.threshold(COVERAGE.checked("coverage", coverage))
+            consume = partial(with_sets, threshold, self.classes, consume)
         if data is None:
             self._require_unchanged()
             return consume(read_table(self._run.predictions))
@@ -154,6 +170,22 @@ def load(run: Place) -> Model:
     return Model(RunFolder(run))
 
 
+def evaluate(data: Data, out: Place, *, config: Place | None = None, **options: Any) -> dict[str, Any]:
+    """Runs the paper's experiments for GPN and its baselines, and returns what `out/results.json` then holds.
+
+    `options` are `gpn-dgl evaluate`'s flags. The same call again resumes; one with more trials or methods adds them.
+    """
+    from gpn_dgl.evaluation.run import EvaluationJob  # needs DGL and torchmetrics, which are slow to import
+
+    (study, choices), folder = study_and_settings(options, config), StudyFolder(Path(out).expanduser().absolute())
+    with assembled_team(choices.pop("workers", 0), choices.get("device", "auto")) as team:
+        team.group.on_leader(folder.require_usable)
+        job = EvaluationJob.begun(read_graph(data), study, choices, folder, team.workers_on_this_host)
+        if team.group.on_leader(job.due):
+            team.run(job)
+        return team.group.on_leader(lambda: write_results(folder))
+
+
 def prepare(data: Data, out: Place, shards: int) -> dict[str, Any]:
     """Validates `data`, writes it to the new folder `out` in that many shards, and returns the manifest.
 
@@ -172,6 +204,4 @@ def diffusion(data: Data, settings: Settings | None = None, device: str | torch.
     >>> diffusion("demo")(torch.ones(2000, 1)).allclose(torch.ones(1))  # push rows sum to 1
     True
     """
-    topology, group = read_graph(data).topology, Group(torch.device(device))
-    operator = build_operator(topology, topology.fingerprint, settings or Settings(), group).operator
-    return operator.diffusion(np.arange(topology.nodes), ShardPlacement(group, np.zeros(topology.nodes, np.int16)))
+    return whole_diffusion(read_graph(data).topology, settings or Settings(), torch.device(device))

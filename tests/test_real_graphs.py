@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import torch
 
 import gpn_dgl
 from gpn_dgl import GPN, FeatureScaling, Settings
+from gpn_dgl.evaluation.shifts import NOISES, noise_rows
 from gpn_dgl.parallel.shards import shards_for
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.training.jobs import PredictJob
@@ -70,10 +72,27 @@ def test_the_paper_preset_reaches_80_percent_on_the_authors_split(cora):
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("cora_ml", 0.76), ("citeseer", 0.81), ("amazon_electronics_photo", 0.87), ("ms_academic_cs", 0.86)],
+    [("cora_ml", 0.82), ("citeseer", 0.84), ("amazon_electronics_photo", 0.91), ("ms_academic_cs", 0.93)],
 )
 def test_the_defaults_train_real_graphs(real_data, name, least):
-    assert gpn_dgl.fit(real_data / "gnn-benchmark" / f"{name}.npz").metrics["test"]["accuracy"] >= least
+    graph = gpn_dgl.read_graph(real_data / "gnn-benchmark" / f"{name}.npz")
+    model = gpn_dgl.fit(graph, split_seed=100)
+    assert model.metrics["test"]["accuracy"] >= least
+    assert model.metrics["test"]["ece"] <= 0.04
+
+    rng, features = np.random.default_rng(0), sp.csr_matrix(graph.features)
+    odd = [np.zeros_like(features[0].toarray()), 1e6 * features[0].toarray()]
+    noise = [noise_rows(kind, 50, features.shape[1], rng) for kind in NOISES]
+    grown = sp.vstack([features, sp.csr_matrix(np.vstack([*odd, *noise, noise[0] > 0]))])
+    doubt = model.predict(gpn_dgl.Graph.from_arrays([], grown)).epistemic_features.to_numpy()
+    clean, odd, *noisy = np.split(doubt, len(graph.labels) + np.array([0, 2, 52, 102]))
+    assert odd.min() >= np.quantile(clean, 0.99)
+    assert min(np.mean(each[:, None] > clean) for each in noisy) >= 0.95
+
+
+def test_the_defaults_find_left_out_classes(cora, tmp_path):
+    results = gpn_dgl.evaluate(cora, tmp_path, splits=1, methods="gpn", experiments="left-out")["results"]
+    assert results["left-out"]["gpn"]["epistemic_auroc"]["mean"] >= 0.91
 
 
 def test_the_amazon_preset_trains_photos(real_data):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,6 @@ RESULTS = Format("gpn-dgl-bench", 1)
 
 def run_benchmark(kind: str, measure: Callable[[Workspace], dict[str, Any]], request: Request, out: Path) -> str:
     """`kind` is stages or scaling, and `out` a new folder. Returns the table."""
-    if not find_spec("matplotlib"):
-        raise GpnError("the benchmarks need matplotlib; `pip install 'gpn-dgl[bench]'` adds it")
     require_vacant(out)
     with atomic(out) as folder:
         folder.mkdir()  # now, so that a place that cannot be written is found before the work

@@ -7,10 +7,11 @@ from typing import TypeAlias
 
 import gpn_dgl
 from gpn_dgl.cli.failure import leave_at_once, report_failure
-from gpn_dgl.cli.flags import chosen_settings
+from gpn_dgl.cli.flags import chosen_settings, chosen_study
 from gpn_dgl.cli.parser import parse
 from gpn_dgl.cli.summary import doctor_summary, prepare_summary, train_summary
 from gpn_dgl.errors import GpnError
+from gpn_dgl.evaluation.tables import tables
 from gpn_dgl.parallel.ranks import launched_rank
 from gpn_dgl.signals import Stopped, stoppable
 
@@ -33,8 +34,15 @@ def _train(options: Namespace) -> Summary:
 
 
 def _predict(options: Namespace) -> Summary:
-    nodes = gpn_dgl.load(options.run).write_predictions(options.out, options.data, **chosen_settings(options))
+    model = gpn_dgl.load(options.run)
+    nodes = model.write_predictions(options.out, options.data, coverage=options.coverage, **chosen_settings(options))
     return lambda: f"Wrote predictions for {nodes:,} nodes to {options.out}"
+
+
+def _evaluate(options: Namespace) -> Summary:
+    given = chosen_study(options) | chosen_settings(options)
+    results = gpn_dgl.evaluate(options.data, options.out, config=options.config, **given)
+    return lambda: f"\n{tables(results)}\nThe tables, JSON and plots are in {options.out}"
 
 
 def _prepare(options: Namespace) -> Summary:
@@ -69,6 +77,7 @@ def _doctor(options: Namespace) -> Summary:
 _COMMANDS = {
     "train": _train,
     "predict": _predict,
+    "evaluate": _evaluate,
     "prepare": _prepare,
     "bench": _bench,
     "submit": _submit,
@@ -82,7 +91,7 @@ def _how_to_resume(options: Namespace) -> str:
         return "; any jobs that were submitted go on"
     if options.command == "train" and options.overwrite:
         return "; if training had begun, the same command without --overwrite resumes"
-    return "; the same command resumes" if options.command in ("train", "prepare") else ""
+    return "; the same command resumes" if options.command in ("train", "evaluate", "prepare") else ""
 
 
 def _show(text: str) -> None:

@@ -8,7 +8,8 @@ from dataclasses import Field
 from typing import Any, NoReturn
 
 from gpn_dgl.errors import GpnError
-from gpn_dgl.rules import Rule
+from gpn_dgl.evaluation.study import OPTIONS as STUDY_OPTIONS
+from gpn_dgl.rules import Rule, checked_by
 from gpn_dgl.settings import FIELDS, as_typed, checked
 
 
@@ -42,6 +43,10 @@ def add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
 
 def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:
     return checked({name: value for name, value in vars(options).items() if name in FIELDS})
+
+
+def chosen_study(options: argparse.Namespace) -> dict[str, Any]:
+    return checked_by(STUDY_OPTIONS, {name: value for name, value in vars(options).items() if name in STUDY_OPTIONS})
 
 
 def add_command(commands: Any, name: str, usage: str, summary: str, details: str) -> argparse.ArgumentParser:

@@ -8,17 +8,18 @@ from pathlib import Path
 
 from gpn_dgl import __version__
 from gpn_dgl.cli.bench_flags import GENERATED, add_benchmarks
-from gpn_dgl.cli.flags import Parser, add_command, add_settings, obeying
+from gpn_dgl.cli.flags import Parser, add_command, add_options, add_settings, obeying
 from gpn_dgl.cli.submit_flags import CONTROLS, SBATCH_SPELLINGS, add_submit, parse_control
 from gpn_dgl.errors import suggestion
+from gpn_dgl.evaluation import study
 from gpn_dgl.rules import NOT_NEGATIVE, between
-from gpn_dgl.settings import CHECKPOINT_EVERY_S, FIELDS, MAX_WORKERS, PLACEMENT, THREADS
+from gpn_dgl.settings import CHECKPOINT_EVERY_S, COVERAGE, FIELDS, MAX_WORKERS, PLACEMENT, THREADS
 
 _DATA = (
     "demo, cora-ml, citeseer, pubmed, amazon-photos, amazon-computers, coauthor-cs, coauthor-physics, ogbn-arxiv or "
     "another ogbn-* name; an .npz file; an OGB folder; a dgl.save_graphs file; or a folder that prepare wrote"
 )
-_SUBMITTABLE = ("train", "bench", "predict", "prepare")
+_SUBMITTABLE = ("train", "evaluate", "bench", "predict", "prepare")
 
 
 def parse(arguments: Sequence[str] | None, outer: argparse.ArgumentParser | None = None) -> argparse.Namespace:
@@ -106,7 +107,30 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("run", metavar="RUN", type=Path, help="a folder that train wrote")
     predict.add_argument("data", metavar="DATA", nargs="?", help=f"{_DATA} (default: the training graph)")
     predict.add_argument("--out", metavar="FILE", type=Path, required=True, help="a .parquet or .csv file")
+    predict.add_argument(
+        "--coverage",
+        metavar="X",
+        type=obeying(COVERAGE),
+        help="add each node's set of classes, which holds the true one for this share of the nodes, such as 0.9",
+    )
     add_settings(predict, PLACEMENT)
+
+    evaluate = command(
+        "evaluate",
+        "DATA --out DIR",
+        "compare GPN with baselines in the paper's experiments",
+        "Trains GPN and its baselines on each split, and measures accuracy, calibration, and how well uncertainty "
+        "finds errors, left-out classes, noisy features and shifted edges. The same command again resumes, and one "
+        "with more splits, methods or experiments adds them. Each worker takes whole trials. The settings are those "
+        "of the method gpn, but --epochs and --patience apply to all.",
+    )
+    evaluate.add_argument("data", metavar="DATA", help=_DATA)
+    evaluate.add_argument(
+        "--out", metavar="DIR", type=Path, required=True, help="the folder for tables, JSON and plots"
+    )
+    evaluate.add_argument("--config", metavar="FILE", type=Path, help="YAML settings, such as a run's config.yaml")
+    add_options(evaluate, study.OPTIONS)
+    add_settings(evaluate, study.SETTINGS)
 
     prepare = command(
         "prepare",

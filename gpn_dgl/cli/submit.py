@@ -3,11 +3,11 @@
 import re
 import shlex
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from gpn_dgl.cli.bench_flags import GENERATED, worker_counts
-from gpn_dgl.cli.flags import chosen_settings
+from gpn_dgl.cli.flags import chosen_settings, chosen_study
 from gpn_dgl.cluster import control, orders
 from gpn_dgl.cluster.gather import gather
 from gpn_dgl.cluster.profile import OPTIONS, Profile
@@ -16,10 +16,12 @@ from gpn_dgl.cluster.submission import Submission, absolute
 from gpn_dgl.cluster.sweep import combinations
 from gpn_dgl.config_file import layered_choices
 from gpn_dgl.errors import GpnError
+from gpn_dgl.evaluation.study import study_and_settings
 from gpn_dgl.settings import as_flags
 from gpn_dgl.training.run_folder import RunFolder
 
 _ALL_DONE = "All of it is done already"
+_OWN_TO_A_SPLIT = ("splits", "first_split", "workers", "device")
 
 
 def submit(options: Namespace) -> str:
@@ -68,6 +70,8 @@ def _order(options: Namespace, typed: Namespace) -> orders.Order:
         _require_inputs(typed)
     if typed.command == "train":
         return _training(options, typed, command)
+    if typed.command == "evaluate" and not (options.vary or options.prepare):
+        return _evaluation(options, typed, command)
     if options.vary or options.seeds is not None or options.prepare:
         raise GpnError(f"--seeds, --vary and --prepare are for train, not for {typed.command}")
     if typed.command == "predict":
@@ -95,6 +99,13 @@ def _training(options: Namespace, typed: Namespace, command: orders.Command) -> 
     others = {name: getattr(typed, name) for name in ("checkpoint_every", "threads")}
     flags = as_flags({name: value for name, value in others.items() if value != typed.parser.get_default(name)})
     return orders.training(command, runs, flags + ["--quiet"] * typed.quiet, typed.overwrite, options.prepare)
+
+
+def _evaluation(options: Namespace, typed: Namespace, command: orders.Command) -> orders.Order:
+    seeds = {} if options.seeds is None else {"seeds": options.seeds}  # which submit's own flag has taken
+    study, choices = study_and_settings(chosen_study(typed) | seeds | chosen_settings(typed), typed.config)
+    shared = {name: value for name, value in (asdict(study) | choices).items() if name not in _OWN_TO_A_SPLIT}
+    return orders.evaluation(command, study.split_seeds, as_flags(shared) + ["--quiet"] * typed.quiet)
 
 
 def _require_inputs(typed: Namespace) -> None:

@@ -12,7 +12,7 @@ from gpn_dgl.rules import between
 CONTROLS = {
     "status": "show the state of each job",
     "logs": "print the end of each job's log, or of the TASK named after OUT; --lines 0 prints all",
-    "results": "gather the table of a sweep or a scaling benchmark",
+    "results": "gather the table of a sweep, an evaluation or a scaling benchmark",
     "cancel": "stop the jobs; submitting them again resumes",
 }
 SBATCH_SPELLINGS = {
@@ -37,9 +37,9 @@ def add_submit(commands: Any) -> None:
         "submit",
         usage=f"%(prog)s [options] COMMAND ... --out OUT\n       %(prog)s {'|'.join(CONTROLS)} OUT",
         help="run a command on Slurm, or watch its jobs",
-        description="Runs train, bench, predict or prepare on Slurm. The command takes its usual flags; its --workers "
-        "is the number over all nodes, by default one for each GPU or else for each node. Scripts and logs go to "
-        "OUT.slurm. Submitting the same command again resumes it.",
+        description="Runs train, evaluate, bench, predict or prepare on Slurm. The command takes its usual flags; "
+        "its --workers is the number over all nodes, by default one for each GPU or else for each node. Scripts "
+        "and logs go to OUT.slurm. Submitting the same command again resumes it.",
         epilog=" ".join(f"`submit {name} OUT`: {text}." for name, text in CONTROLS.items()),
         allow_abbrev=False,
     )

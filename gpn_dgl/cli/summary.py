@@ -24,6 +24,11 @@ def train_summary(model: "Model", out: Path) -> str:
         lines.append(
             f"{unseen:,} more test nodes are of unseen classes; low evidence finds them with AUROC {auroc:.1%}."
         )
+    if "set_size" in (test := metrics["test"]):
+        lines.append(
+            f"Prediction sets for 90% hold the class of {test['set_coverage']:.1%} of the test nodes, "
+            f"with {test['set_size']:.2f} classes on average."
+        )
     lines += ["", "Least evidence (epistemic):", *_node_lines(model, "epistemic")]
     lines += ["", "Most conflicting evidence (aleatoric):", *_node_lines(model, "aleatoric")]
     return "\n".join([*lines, "", f"All nodes are in {out / 'predictions.parquet'}"])

@@ -14,6 +14,7 @@ from gpn_dgl.cluster.submission import Submission, Task
 from gpn_dgl.cluster.sweep import run_name
 from gpn_dgl.cluster.sweep_table import holds_a_sweep
 from gpn_dgl.errors import GpnError
+from gpn_dgl.evaluation.folder import StudyFolder
 from gpn_dgl.files import require_vacant
 from gpn_dgl.settings import PLACEMENT, as_flags
 from gpn_dgl.training.run_folder import RunFolder
@@ -143,6 +144,20 @@ def scaling(command: Command, counts: Sequence[int], threads: int, inputs: objec
         submission.tasks.extend(filter(earlier.has_finished, others))
     kept = {task.name for task in submission.tasks if task.job}
     return Order(submission, batches, [part for part in submission.folder.glob("workers-*/") if part.name not in kept])
+
+
+def evaluation(command: Command, split_seeds: range, flags: list[str]) -> Order:
+    """An array with a task of one worker for each split. They fill one folder, and skip what it holds."""
+    StudyFolder(command.out).require_usable()
+    if command.workers > 1:
+        raise GpnError("each split of evaluate is a task with one worker; --max-parallel says how many run at once")
+    profile, _, device = replace(command, workers=1).placed()
+    tasks = []
+    for split in split_seeds:
+        own = as_flags({"out": command.out, "first_split": split, "splits": 1, "workers": 1, "device": device})
+        arguments = ["evaluate", command.data, *flags, *own]
+        tasks.append(Task(f"split-{split}", arguments, {"split": split}, requeues=profile.requeues))
+    return Order(command.submission("evaluation", tasks), [Batch(tasks, profile, resumes=True)])
 
 
 def prediction(command: Command) -> Order:

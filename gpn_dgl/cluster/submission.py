@@ -40,7 +40,7 @@ class Ending:
 @dataclass(frozen=True)
 class Submission:
     out: Path
-    kind: str  # single, sweep or scaling
+    kind: str  # single, sweep, scaling or evaluation
     job_name: str
     tasks: list[Task]
 

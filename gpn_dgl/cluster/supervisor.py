@@ -48,7 +48,7 @@ def _conclude(code: int, out: Path) -> None:
         slurm.call("scontrol", "requeue", job, patient=True)
         return
     if cause == "time limit":
-        again = "to resume" if task.arguments[0] in ("train", "prepare") else "with more --time"
+        again = "to resume" if task.arguments[0] in ("train", "evaluate", "prepare") else "with more --time"
         again = f"without --overwrite {again}" if "--overwrite" in task.arguments else again
         print(f"gpn-dgl: out of time after {used} requeue(s); submit it again {again}", flush=True)
     submission.end(task, Ending({"time limit": "out of time", "requeued by Slurm": "requeued"}.get(cause, cause), used))

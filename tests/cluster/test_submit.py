@@ -56,6 +56,18 @@ def test_two_nodes_give_the_one_worker_result_and_odd_names_stay_text(submit, tm
     assert "set -- prepare" in submit(again, data, "--out", run)
 
 
+def test_an_evaluation_runs_as_an_array_of_splits(submit):
+    options = "g.npz --out study --epochs 5 --splits 2 --seeds 2 --methods gpn --experiments clean"
+    printed = submit(f"evaluate {options} --cpus 1 --wait")
+    assert "Submitted 2 task(s)" in printed
+    assert re.search(r"\| gpn +\| 4 ", submit("results study"))
+    alone = gpn_dgl.evaluate("g.npz", "alone", epochs=5, splits=2, seeds=2, methods="gpn", experiments="clean")
+    submitted = json.loads(Path("study/results.json").read_text())
+    assert submitted["results"]["clean"]["gpn"]["nll"] == pytest.approx(
+        alone["results"]["clean"]["gpn"]["nll"], abs=1e-4
+    )
+
+
 def test_an_array_of_3_seeds_gives_one_table(submit):
     printed = submit("train g.npz --out sweep --epochs 10 --cpus 1 --seeds 0-2 --max-parallel 2 --wait")
     table = pd.read_csv("sweep/table.csv")
