@@ -68,14 +68,17 @@ class Model:
         device: str = "auto",
         memory: float = 0,
         coverage: float | None = None,
+        per_class: bool = False,
     ) -> "DataFrame":
         """A row for each node of `data`, which needs no labels, or else of the training graph.
 
         `out` is a `.parquet` or `.csv` file to write them to as well. With a `coverage`, each node also gets a set of
-        classes that holds the true one for that share of the nodes.
+        classes that holds the true one for that share of the nodes, or `per_class` of each class's nodes.
         """
         file = None if out is None else self._target(out)
-        table = self._consumed(data, pa.concat_tables, coverage, workers=workers, device=device, memory=memory)
+        table = self._consumed(
+            data, pa.concat_tables, self._thresholds(coverage, per_class), workers=workers, device=device, memory=memory
+        )
         if file:
             write_table(iter([table]), file)
         return table.to_pandas()
@@ -88,10 +91,13 @@ class Model:
         device: str = "auto",
         memory: float = 0,
         coverage: float | None = None,
+        per_class: bool = False,
     ) -> int:
         """Like `predict`, for tables too large to hold: writes block by block, and returns the number of rows."""
         write = partial(write_table, path=self._target(out))
-        return self._consumed(data, write, coverage, workers=workers, device=device, memory=memory)
+        return self._consumed(
+            data, write, self._thresholds(coverage, per_class), workers=workers, device=device, memory=memory
+        )
 
     def save(self, path: Place) -> None:
         """Copies the run to a new folder, which `load` and `gpn-dgl predict` open."""
@@ -111,19 +117,28 @@ class Model:
             raise GpnError(f"{file} belongs to the run; choose another file")
         return file
 
+    def _thresholds(self, coverage: float | None, per_class: bool) -> list[float] | None:
+        if coverage is None:
+            if per_class:
+                raise GpnError("per_class needs a coverage")
+            return None
+        return self._trained.conformal.thresholds(COVERAGE.checked("coverage", coverage), len(self.classes), per_class)
+
     def _consumed(
-        self, data: Data | None, consume: Callable[[Iterator[pa.Table]], Result], coverage: float | None, **given: Any
+        self,
+        data: Data | None,
+        consume: Callable[[Iterator[pa.Table]], Result],
+        thresholds: list[float] | None,
+        **given: Any,
     ) -> Result:
         where = Settings(**given)
-        if coverage is not None:
-            threshold = self._trained.conformal.threshold(COVERAGE.checked("coverage", coverage))
-            consume = partial(with_sets, threshold, self.classes, consume)
         if data is None:
             self._require_unchanged()
-            return consume(read_table(self._run.predictions))
+            stored = read_table(self._run.predictions)
+            return consume((with_sets(table, self.classes, thresholds) for table in stored) if thresholds else stored)
         with assembled_team(where.workers, where.device) as team:
             shards, sizes = team.group.on_leader(lambda: planned_prediction(data, self._trained, team, where.memory))
-            return team.run(PredictJob(shards, self._trained, sizes, self._run.ppr, consume))
+            return team.run(PredictJob(shards, self._trained, sizes, self._run.ppr, consume, thresholds))
 
 
 def fit(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import Field, asdict, dataclass, fields
 from typing import Any, NamedTuple
 
+from gpn_dgl.errors import GpnError
 from gpn_dgl.rules import ABOVE_ZERO, NOT_NEGATIVE, SHARE, WIDTHS, between, checked_by, number, one_of, option
 
 LARGE_TRAINING_SET = 10_000
@@ -31,7 +32,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "arxiv": {**_LARGE, "variant": "original", "scaling": "none"},
 }
-_ADDED_WITH_VARIANTS = {"variant", "holdout", "input_dropout", "sharpness"}
+_IN_EVERY_STORED_CONFIG = {"preset", "budget", "entropy_weight", "flow_layers", "power_steps", "warmup_steps"}
 
 
 class Extent(NamedTuple):
@@ -131,6 +132,8 @@ class Settings:
         elif chosen.get("scaling") in ("row", "binary-row"):  # shorter rows need larger weights
             defaults["weight_decay"] = 0.02
         vars(self).update(defaults | chosen)
+        if self.sharpness != 1 and not self.is_calibrated:
+            raise GpnError(f"sharpness must be 1 in the original variant, not {self.sharpness:g}")
 
     @classmethod
     def for_graph(cls, extent: Extent, choices: Mapping[str, Any]) -> "Settings":
@@ -160,8 +163,8 @@ def checked(choices: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def with_variant(choices: dict[str, Any]) -> dict[str, Any]:
-    """All settings but those that came with the variants were stored by a release that had the original alone."""
-    return choices | ({"variant": "original"} if FIELDS.keys() - choices.keys() == _ADDED_WITH_VARIANTS else {})
+    """Stored settings that name no variant are from a release that had the original alone."""
+    return {"variant": "original"} | choices if choices.keys() >= _IN_EVERY_STORED_CONFIG else choices
 
 
 def as_typed(value: Any) -> str:

@@ -35,6 +35,7 @@ def test_only_the_auto_preset_adapts_to_the_graph_and_choices_win():
         ({"hidden": "64,0"}, "hidden must be"),
         ({"hidden": None}, "hidden must be"),
         ({"preset": "papr"}, "preset must be one of auto, paper, paper-amazon, arxiv"),
+        ({"preset": "paper", "sharpness": 4}, "sharpness must be 1 in the original variant"),
         ({"top-k": 3, "top_k": 4}, "given twice"),
     ],
 )

@@ -34,8 +34,8 @@ def _train(options: Namespace) -> Summary:
 
 
 def _predict(options: Namespace) -> Summary:
-    model = gpn_dgl.load(options.run)
-    nodes = model.write_predictions(options.out, options.data, coverage=options.coverage, **chosen_settings(options))
+    model, sets = gpn_dgl.load(options.run), {"coverage": options.coverage, "per_class": options.per_class}
+    nodes = model.write_predictions(options.out, options.data, **sets, **chosen_settings(options))
     return lambda: f"Wrote predictions for {nodes:,} nodes to {options.out}"
 
 

@@ -113,6 +113,7 @@ def _parser() -> argparse.ArgumentParser:
         type=obeying(COVERAGE),
         help="add each node's set of classes, which holds the true one for this share of the nodes, such as 0.9",
     )
+    predict.add_argument("--per-class", action="store_true", help="give each class that coverage, rare ones too")
     add_settings(predict, PLACEMENT)
 
     evaluate = command(

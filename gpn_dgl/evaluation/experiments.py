@@ -13,7 +13,6 @@ from gpn_dgl.evaluation.metrics import Figures, detection, is_right, mean, quali
 from gpn_dgl.evaluation.posterior_networks import PosteriorNetwork
 from gpn_dgl.evaluation.problem import Answers, Predictor, Problem, encoded
 from gpn_dgl.evaluation.trial import NOISE_SHARES, Trial
-from gpn_dgl.model.conformal import REPORTED_COVERAGE
 from gpn_dgl.training.metrics import set_figures
 
 _PICTURED_METHODS, _PICTURED_NODES = ("gpn", "paper"), 1500
@@ -24,8 +23,8 @@ def clean(trial: Trial, method: str) -> dict[str, Any]:
     answers = predictor.answer(encoded(predictor, trial.view), trial.view, nodes)
     wrong = ~is_right(answers, labels)
     figures = quality(answers, labels)
-    if isinstance(predictor, PosteriorNetwork) and predictor.model.conformal.allows(REPORTED_COVERAGE):
-        sets = answers.probabilities >= predictor.model.conformal.threshold(REPORTED_COVERAGE)
+    if isinstance(predictor, PosteriorNetwork) and (threshold := predictor.model.conformal.threshold()) is not None:
+        sets = answers.probabilities >= threshold
         figures |= set_figures(sets.gather(1, labels[:, None])[:, 0], sets.sum(1))
     areas = {f"{name}_aurc": risk_coverage_area(scores, wrong) for name, scores in answers.uncertainties.items()}
     conditions = {"clean": figures, "errors": detection(answers, wrong) | areas}

@@ -50,20 +50,21 @@ class StudyFolder:
                 )
 
     def begin(self, description: dict[str, Any]) -> None:
-        """Refuses a folder whose records would not be comparable with the new ones."""
+        """Refuses a folder whose records would not be comparable with the new ones. A condition of None is unused."""
         self.require_usable()
         with self.locked():
-            if not self.description.exists():
-                write_text(self.description, STUDY.dumps(description))
-        saved = self.described()
-        ours, theirs = ({**each["conditions"], **each["settings"]} for each in (description, saved))
-        differences = [
-            f"{name} {theirs.get(name)}, not {ours[name]}" for name in ours if ours[name] != theirs.get(name)
-        ]
-        if saved["data"]["fingerprint"] != description["data"]["fingerprint"]:
-            differences = ["other data"]
-        if differences:
-            raise GpnError(f"{self.path} holds an evaluation with {'; '.join(differences)}. Choose another place")
+            saved = self.described() if self.description.exists() else description
+            used = {name: value for name, value in description["conditions"].items() if value is not None}
+            conditions = {name: value or used.get(name) for name, value in saved["conditions"].items()}
+            ours, theirs = used | description["settings"], conditions | saved["settings"]
+            differences = [
+                f"{name} {theirs.get(name)}, not {ours[name]}" for name in ours if ours[name] != theirs.get(name)
+            ]
+            if saved["data"]["fingerprint"] != description["data"]["fingerprint"]:
+                differences = ["other data"]
+            if differences:
+                raise GpnError(f"{self.path} holds an evaluation with {'; '.join(differences)}. Choose another place")
+            write_text(self.description, STUDY.dumps(saved | {"conditions": conditions}))
 
     def described(self) -> dict[str, Any]:
         with advising("Restore it, or evaluate in another place"), reading(self.description):

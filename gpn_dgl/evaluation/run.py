@@ -15,7 +15,7 @@ from gpn_dgl.evaluation.experiments import RUN
 from gpn_dgl.evaluation.folder import RECORD, StudyFolder
 from gpn_dgl.evaluation.problem import View
 from gpn_dgl.evaluation.shifts import NOISES
-from gpn_dgl.evaluation.study import SETTINGS, Study
+from gpn_dgl.evaluation.study import PAPER_METHODS, SETTINGS, Study
 from gpn_dgl.evaluation.trial import NOISE_SHARES, Trial
 from gpn_dgl.files import write_text
 from gpn_dgl.memory import require_host_memory
@@ -62,7 +62,10 @@ class EvaluationJob:
                 "edges": graph.topology.edges,
                 "features": features,
             },
-            "conditions": {"left_out": left_out, "paper_preset": study.paper_preset},
+            "conditions": {
+                "left_out": left_out if "left-out" in study.experiments else None,
+                "paper_preset": study.paper_preset if {*study.methods} & {*PAPER_METHODS} else None,
+            },
             "settings": {name: settings[name] for name in SETTINGS if name not in PLACEMENT},
         }
         folder.begin(description)
@@ -90,18 +93,18 @@ class EvaluationJob:
         return [name for name in self.study.experiments if not self.folder.record(split, seed, method, name).exists()]
 
     def _record(self, trial: Trial, method: str, experiment: str) -> None:
-        with torch.no_grad(), _without_training_messages():
+        with torch.no_grad(), _without_training_messages(but_warnings=method == "gpn"):
             found = RUN[experiment](trial, method)
         key: dict[str, Any] = {"split": trial.split, "seed": trial.seed, "method": method, "experiment": experiment}
         write_text(self.folder.record(**key), RECORD.dumps(key | found))
 
 
 @contextmanager
-def _without_training_messages() -> Iterator[None]:
+def _without_training_messages(but_warnings: bool = False) -> Iterator[None]:
     """Hundreds of runs would each describe the graph."""
     package = logging.getLogger("gpn_dgl")
     level = package.level
-    package.setLevel(logging.ERROR)
+    package.setLevel(max(level, logging.WARNING) if but_warnings else logging.ERROR)
     try:
         yield
     finally:

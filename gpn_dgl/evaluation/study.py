@@ -10,8 +10,9 @@ from gpn_dgl.errors import GpnError
 from gpn_dgl.rules import between, checked_by, one_of, option, some_of
 from gpn_dgl.settings import FIELDS
 
+PAPER_METHODS = ("paper", "postnet", "postnet-diffused", "log-diffusion")
 METHODS = (
-    *("gpn", "paper", "postnet", "postnet-diffused", "log-diffusion"),
+    *("gpn", *PAPER_METHODS),
     *("appnp", "mlp", "gcn", "gcn-dropout", "gcn-ensemble", "gcn-energy", "gnnsafe"),
     *("kernel-dirichlet", "gkde-gcn", "label-propagation"),
 )

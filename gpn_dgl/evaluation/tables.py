@@ -23,7 +23,7 @@ _SECTIONS = {
 
 
 def tables(results: dict[str, Any]) -> str:
-    left_out = ", ".join(map(str, results["conditions"]["left_out"])) or "none"
+    left_out = ", ".join(map(str, results["conditions"]["left_out"] or ())) or "none"
     parts = [
         f"{results['data']['nodes']:,} nodes; left-out classes: {left_out}. Mean ± standard deviation over the runs, "
         "on test nodes, in percent but for Brier, NLL and set size."

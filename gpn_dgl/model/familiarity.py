@@ -19,7 +19,8 @@ from gpn_dgl.model.encoder import Inputs
 
 _MOST_LOG_WEIGHT = 0.25  # more finds no more unseen classes, and costs accuracy
 _FENCED_OUT = 0.01  # of the rows, at each end of each measure
-_LEAST_SLACK = torch.tensor([0.25, 0.25, 0.1, 0.02])  # for each measure of form, where all rows are alike in it
+# For each measure of form. Rows ten times as large may only be longer texts, and scale to the same input.
+_LEAST_SLACK = torch.tensor([3.0, 0.25, 0.1, 0.02])
 _SLACK_SHARE = 0.25  # of the way from a fence to the median
 _USUAL_EMPTY_SHARE = 0.1
 _SILENCE = 100.0
@@ -91,5 +92,5 @@ class Familiarity:
             part.to(inputs.device) for part in (self.affinity_scale, self.fences, self.slack, self.empty_log_weight)
         )
         excess = ((low - measures.form) / low_slack).maximum((measures.form - high) / high_slack).clamp(min=0)
-        by_form = torch.where(measures.is_empty, when_empty, -excess.square().sum(1).clamp(max=_SILENCE))
+        by_form = torch.where(measures.is_empty, when_empty, -excess.square().square().sum(1).clamp(max=_SILENCE))
         return _MOST_LOG_WEIGHT * torch.tanh((measures.affinity - mean) / (2 * deviation)) + by_form

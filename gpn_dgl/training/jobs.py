@@ -17,14 +17,13 @@ import torch
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
-from gpn_dgl.model.conformal import REPORTED_COVERAGE
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.settings import CHECKPOINT_EVERY_S, Settings
 from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.finishing import finished
 from gpn_dgl.training.loop import train
-from gpn_dgl.training.predict import Scores, scored_blocks
+from gpn_dgl.training.predict import Scores, scored_blocks, with_sets
 from gpn_dgl.training.recording import Recorder, recording
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained, seeded_network
@@ -35,6 +34,8 @@ from gpn_dgl.training.tables import write_table
 from gpn_dgl.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
+
+_MANY_ODD_ROWS = 0.2
 
 
 def _warn_if_guessing(nll: float, guessing_nll: float) -> None:
@@ -47,18 +48,34 @@ def _warn_if_guessing(nll: float, guessing_nll: float) -> None:
 
 @dataclass(frozen=True)
 class PredictJob:
-    """The leader's `consume` takes the predictions in blocks, and its result is the job's."""
+    """The leader's `consume` takes the predictions in blocks, and its result is the job's.
+
+    With `thresholds`, they include prediction sets.
+    """
 
     shards: Shards
     model: Trained
     sizes: Sizes
     kept_ppr: Path | None = None
     consume: Callable[[Iterator[pa.Table]], Any] = pa.concat_tables
+    thresholds: list[float] | None = None
 
     def __call__(self, group: Group) -> Any:
         model = deepcopy(self.model)  # the caller's network stays where it is
         blocks = scored_blocks(Share.of(self.shards, model, self.sizes, self.kept_ppr, group))
-        return group.consumed_on_leader(blocks, lambda _: self.consume(block.table(model.classes) for block in blocks))
+        return group.consumed_on_leader(blocks, lambda _: self.consume(self._tables(blocks)))
+
+    def _tables(self, blocks: Iterator[Scores]) -> Iterator[pa.Table]:
+        classes, odd = self.model.classes, 0
+        for block in blocks:
+            odd += int((-block.epistemic_features < 2 * len(classes)).sum())  # less than the prior gives
+            table = block.table(classes)
+            yield with_sets(table, classes, self.thresholds) if self.thresholds else table
+        if self.model.familiarity and (share := odd / self.shards.info["nodes"]) > _MANY_ODD_ROWS:
+            log.warning(
+                f"{share:.0%} of the feature rows are empty or unlike those of the training graph, and give next to no "
+                "evidence. Check that the columns have the same order and scale"
+            )
 
 
 @dataclass(frozen=True)
@@ -138,8 +155,7 @@ class TrainJob:
     def _finish(self, share: Share, blocks: Iterator[Scores], state: TrainingState) -> None:
         from gpn_dgl.training.metrics import SplitMetrics  # torchmetrics is slow to import, and one worker needs it
 
-        seconds, progress, conformal = [], state.progress, share.model.conformal
-        threshold = conformal.threshold(REPORTED_COVERAGE) if conformal.allows(REPORTED_COVERAGE) else None
+        seconds, progress, threshold = [], state.progress, share.model.conformal.threshold()
         splits = {
             "valid": SplitMetrics(self.targets, Role.VALID, self.shards.info["ogb_name"]),
             "test": SplitMetrics(self.targets, Role.TEST, self.shards.info["ogb_name"], threshold),

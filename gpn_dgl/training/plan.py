@@ -101,7 +101,10 @@ def planned_training(data: Data, choices: Mapping[str, Any], team: Team) -> Plan
     )
     targets = targets.holding_out(settings.holdout, settings.split_seed)
     if not len(targets.stopping):
-        log.warning(f"No validation nodes: training cannot stop early, and keeps the last of {settings.epochs} epochs")
+        log.warning(
+            f"No validation nodes: training cannot stop early, and keeps the last of {settings.epochs} epochs. "
+            "The probabilities will not be calibrated, and there will be no prediction sets"
+        )
     return Plan(shards, targets, settings)
 
 

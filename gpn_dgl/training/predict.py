@@ -1,7 +1,7 @@
 """Scores every node, block by block, and lays the scores out as tables."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,6 @@ import torch
 from gpn_dgl.arrays import row_blocks
 from gpn_dgl.errors import GpnError
 from gpn_dgl.model.dirichlet import Dirichlet
-from gpn_dgl.parallel.group import Result
 from gpn_dgl.ppr.operator import own_rows
 from gpn_dgl.training.share import Share
 from gpn_dgl.training.sources import Sources
@@ -44,19 +43,13 @@ class Scores:
         return pa.table(columns | {f"p_{label}": column for label, column in zip(classes, by_class, strict=True)})
 
 
-def with_sets(
-    threshold: float, classes: np.ndarray, consume: Callable[[Iterator[pa.Table]], Result], tables: Iterator[pa.Table]
-) -> Result:
-    """Hands the tables on with each node's prediction set: the labels as text, and their number."""
-
-    def extended(table: pa.Table) -> pa.Table:
-        members = np.stack([table[f"p_{label}"].to_numpy() >= threshold for label in classes], 1)
-        sizes = members.sum(1, np.int32)
-        labels = pa.array(classes.astype(str)).take(members.nonzero()[1])
-        sets = pyarrow.compute.binary_join(pa.ListArray.from_arrays(np.r_[0, sizes.cumsum()], labels), " ")
-        return table.append_column("prediction_set", sets).append_column("set_size", [sizes])
-
-    return consume(map(extended, tables))
+def with_sets(table: pa.Table, classes: np.ndarray, thresholds: list[float]) -> pa.Table:
+    """Adds each node's prediction set: the labels as text, and their number."""
+    members = np.stack([table[f"p_{label}"].to_numpy() for label in classes], 1) >= thresholds
+    sizes = members.sum(1, np.int32)
+    labels = pa.array(classes.astype(str)).take(members.nonzero()[1])
+    sets = pyarrow.compute.binary_join(pa.ListArray.from_arrays(np.r_[0, sizes.cumsum()], labels), " ")
+    return table.append_column("prediction_set", sets).append_column("set_size", [sizes])
 
 
 @torch.no_grad()

@@ -81,7 +81,7 @@ class Trained:
     settings: Settings
     familiarity: Familiarity | None = None
     calibration: Calibration | None = None
-    conformal: Conformal = field(default_factory=lambda: Conformal(torch.empty(0)))
+    conformal: Conformal = field(default_factory=Conformal)
 
     def inputs(
         self, raw: Features, scaled: Features, dtype: torch.dtype = torch.float32
@@ -106,7 +106,7 @@ class Trained:
         scaling = {name: torch.from_numpy(values) for name, values in fitted.items() if values is not None}
         tensors = with_prefix("network", self.network.state_dict()) | with_prefix("scaling", scaling)
         tensors |= with_prefix("familiarity", vars(self.familiarity) if self.familiarity else {})
-        return info, tensors | ({"conformal": self.conformal.held_out} if len(self.conformal.held_out) else {})
+        return info, tensors | with_prefix("conformal", vars(self.conformal) if len(self.conformal.labels) else {})
 
     def write(self, path: Path) -> None:
         with atomic(path) as partial:
@@ -127,5 +127,5 @@ class Trained:
                 settings,
                 Familiarity(**familiarity) if familiarity else None,
                 Calibration(**calibration) if calibration else None,
-                Conformal(tensors.get("conformal", torch.empty(0))),
+                Conformal(**under_prefix("conformal", tensors)),
             )

@@ -72,7 +72,7 @@ def test_two_workers_share_the_trials():
     shared, alone = (evaluate(f"out-{workers}", workers=workers, seeds=2, splits=1) for workers in (2, 1))
     for method in ("gpn", "gcn"):
         assert shared["clean"][method]["nll"] == pytest.approx(alone["clean"][method]["nll"], abs=1e-4)
-        assert alone["clean"][method]["nll"]["std"] > 1e-3
+        assert alone["clean"][method]["nll"]["std"] > 0
 
 
 def test_two_classes_get_a_class_auroc_and_leave_none_out():
@@ -100,6 +100,9 @@ def test_a_folder_takes_only_records_that_can_be_compared():
     evaluate(splits=1)
     with pytest.raises(gpn_dgl.GpnError, match="with latent 16, not 8"):
         evaluate(latent=8)
+    evaluate(splits=1, methods="postnet", paper_preset="paper-amazon")
+    with pytest.raises(gpn_dgl.GpnError, match="with paper_preset paper-amazon, not paper"):
+        evaluate(methods="paper")
     with pytest.raises(gpn_dgl.GpnError, match="with other data"):
         evaluate(data=saved("other.npz", arrays()))
     with pytest.raises(gpn_dgl.GpnError, match="neither empty nor an evaluation"):

@@ -81,8 +81,8 @@ def test_calibration_recovers_the_numbers_that_made_the_labels():
     torch.manual_seed(0)
     diffused, own = 500 * torch.distributions.Dirichlet(torch.ones(4)).sample((2, 30_000))
     labels = torch.multinomial((1 + 0.7 * diffused + 0.3 * own) ** 2.5, 1)[:, 0]
-    fitted = Calibration.fit(diffused, own, labels, trained_sharpness=1)
-    assert (fitted.own_weight, fitted.sharpness) == pytest.approx((0.3, 2.5), rel=0.05)
+    fitted = Calibration.fit(diffused, own, labels, sharpness=1)
+    assert (fitted.own_weight, fitted.power) == pytest.approx((0.3, 2.5), rel=0.05)
 
 
 def test_without_validation_nodes_calibration_changes_nothing():
@@ -106,6 +106,28 @@ def test_held_out_labels_decide_the_sets_and_nothing_else(content, model):
     assert misled.metrics["test"]["set_size"] > 2 > model.metrics["test"]["set_size"]
 
 
+def test_a_rare_class_can_have_its_own_coverage():
+    content = arrays(6000, classes=2, features=2, degree=0)
+    content["y"][(content["y"] == 1) & (np.arange(6000) % 16 != 1)] = -1
+    model, rare = fit(content, epochs=30), content["test_idx"][content["y"][content["test_idx"]] == 1]
+    shared, own = (
+        model.predict(coverage=0.9, per_class=flag).prediction_set[rare].str.contains("1").mean()
+        for flag in (False, True)
+    )
+    assert shared < 0.7
+    assert own > 0.8
+
+
+def test_longer_texts_keep_their_answers_and_rows_of_another_kind_are_warned_of(caplog):
+    content = with_words(arrays(NODES))
+    model = fit(content, epochs=30)
+    longer = model.predict(graph_of(content | {"x": 10 * content["x"]}))
+    np.testing.assert_allclose(probabilities(longer), probabilities(model.predict()), atol=0.05)
+    assert "feature rows" not in caplog.text
+    model.predict(graph_of(content | {"x": 1 - content["x"]}))
+    assert "100% of the feature rows are empty or unlike" in caplog.text
+
+
 def test_predict_adds_the_sets(tmp_path, capsys):
     content = arrays(NODES, features=2)
     model = fit(content | {"y": 10 * content["y"]}, epochs=30)
@@ -120,7 +142,7 @@ def test_predict_adds_the_sets(tmp_path, capsys):
     assert (wider.set_size >= table.set_size).all()
     assert wider.set_size.sum() > table.set_size.sum()
     assert probabilities(wider).shape == (NODES, 3)
-    with pytest.raises(gpn_dgl.GpnError, match="needs 999 held-out nodes, and this run has 90"):
+    with pytest.raises(gpn_dgl.GpnError, match="needs 999 held-out validation nodes, and this run has 90"):
         model.predict(coverage=0.999)
     assert main(["predict", str(model.path), "--out", "x.csv", "--coverage", "90"]) == 2
     assert "between 0 and 1" in capsys.readouterr().err
