@@ -16,7 +16,7 @@ THREADS = between(0, 4096)
 COVERAGE = number("between 0 and 1, such as 0.9", lambda value: 0 < value < 1)
 PLACEMENT = ("workers", "device", "memory")  # the settings that say where a job runs
 
-_ORIGINAL = {"variant": "original", "weight_decay": 1e-3, "holdout": 0.0}
+_ORIGINAL = {"variant": "original", "weight_decay": 1e-3, "holdout": 0.0, "evening": "none"}
 _PAPER = {"variant": "original", "operator": "power", "scaling": "binary-row"}
 _LARGE = {"hidden": (256, 256), "dropout": 0.25, "teleport": 0.2, "entropy_weight": 1e-5, "weight_decay": 0.0}
 PRESETS: dict[str, dict[str, Any]] = {
@@ -52,7 +52,7 @@ class Extent(NamedTuple):
         if self.nodes < SMALL_GRAPH:
             adapted["top_k"] = 128
         if is_large:
-            return adapted | _LARGE | {"teleport": 0.15, "sharpness": 16.0}
+            return adapted | _LARGE | {"teleport": 0.15, "sharpness": 16.0, "evening": "strong"}
         return adapted | ({"input_dropout": 0.5} if self.features >= MANY_FEATURES else {})
 
 
@@ -121,6 +121,7 @@ class Settings:
         1e-4, number("from 1e-9 to 1", lambda value: 1e-9 <= value <= 1), "diffusion", "push: tolerance per edge"
     )
     top_k: int = option(32, between(1, 4096), "diffusion", "push: entries kept in each row")
+    evening: str = option("mild", one_of("none", "mild", "strong"), "diffusion", "push: of the entries in a row")
     power_steps: int = option(10, between(0), "diffusion", "power: iterations")
 
     def __init__(self, /, **choices: Any) -> None:

@@ -35,7 +35,7 @@ class View:
 
     def diffusion(self, settings: Settings, device: torch.device) -> Diffusion:
         key = tuple(
-            getattr(settings, name) for name in ("variant", "operator", "teleport", "epsilon", "top_k", "power_steps")
+            getattr(settings, name) for name in ("evening", "operator", "teleport", "epsilon", "top_k", "power_steps")
         )
         if key not in self._diffusions:
             self._diffusions[key] = whole_diffusion(self.graph.topology, settings, device, cached=False)

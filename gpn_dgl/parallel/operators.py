@@ -90,7 +90,7 @@ def build_operator(
             f"each entry is within {settings.epsilon:g} x its node's degree"
         )
     rows = PushRows(*(folder[name] for name in PushRows._fields))
-    return BuiltOperator(_push_matrix(rows, topology, settings), folder.path, seconds, report)
+    return BuiltOperator(PushMatrix(rows, topology.degrees, settings.evening), folder.path, seconds, report)
 
 
 def whole_diffusion(topology: Topology, settings: Settings, device: torch.device, cached: bool = True) -> Diffusion:
@@ -100,12 +100,8 @@ def whole_diffusion(topology: Topology, settings: Settings, device: torch.device
         operator = build_operator(topology, topology.fingerprint, settings, group).operator
     else:
         rows = ForwardPush(topology, settings.teleport, settings.epsilon, settings.top_k, device)(everyone)
-        operator = _push_matrix(rows, topology, settings)
+        operator = PushMatrix(rows, topology.degrees, settings.evening)
     return operator.diffusion(everyone, ShardPlacement(group, np.zeros(topology.nodes, np.int16)))
-
-
-def _push_matrix(rows: PushRows, topology: Topology, settings: Settings) -> PushMatrix:
-    return PushMatrix(rows, topology.degrees.astype(np.int32) if settings.is_calibrated else None)
 
 
 def _kept_rows(folder: Path) -> ArrayFolder:

@@ -15,18 +15,21 @@ from gpn_dgl.kernels.push import PushRows
 from gpn_dgl.ppr.operator import Diffusion, Placement
 
 _ELSEWHERE = -1
+_OWN_FACTOR = 2.5
 
 
 @dataclass(frozen=True, eq=False)
 class PushMatrix:
     """`entries` has a row for every node, in input order, and is usually memory-mapped.
 
-    With the nodes' `degrees`, rows are evened before they are scaled: an entry π for a node of degree d becomes
-    (π³/d)^¼. In a row that is cut, the node itself and the hubs would otherwise leave the others little say.
+    In a row that is cut, a few large entries would leave the others little say, so rows are evened before they are
+    scaled. `mild` turns the entry π of a node of degree d into (π³/d)^¼, and `strong` into √π, or 2.5·√π for the
+    row's own node.
     """
 
     entries: PushRows
-    degrees: ndarray | None = None
+    degrees: ndarray
+    evening: str
 
     def diffusion(self, rows: ndarray, placement: Placement) -> Diffusion:
         block = self._own_columns(rows, self._positions(placement), len(placement.nodes))
@@ -51,13 +54,14 @@ class PushMatrix:
 
     def _own_columns(self, rows: ndarray, positions: ndarray, columns: int) -> sp.csr_matrix:
         match_torch_threads()
-        parts = _select(self.entries.nodes, self.entries.weights, self.degrees, rows, positions)
+        evening = self.evening == "mild", self.evening == "strong"
+        parts = _select(self.entries.nodes, self.entries.weights, self.degrees, rows, positions, *evening)
         return sp.csr_matrix(parts, shape=(len(rows), columns))
 
 
 @njit(parallel=True, cache=True)
 def _select(
-    nodes: ndarray, weights: ndarray, degrees: ndarray | None, rows: ndarray, positions: ndarray
+    nodes: ndarray, weights: ndarray, degrees: ndarray, rows: ndarray, positions: ndarray, mild: bool, strong: bool
 ) -> tuple[ndarray, ndarray, ndarray]:
     """As CSR arrays, the rows' scaled entries whose nodes have a position."""
     found, lengths = np.empty((len(rows), nodes.shape[1]), np.int32), np.zeros(len(rows) + 1, np.int64)
@@ -72,13 +76,14 @@ def _select(
     values, indices = np.empty(indptr[-1], np.float32), np.empty(indptr[-1], np.int32)
     for place in prange(len(rows)):
         row, target, entry, mass = rows[place], indptr[place], 0, np.float32(0)
-        shares = weights[row]
-        if degrees is not None:
-            shares = np.empty(len(shares), np.float32)
-            for other, weight in enumerate(weights[row]):
-                shares[other] = np.sqrt(weight * np.sqrt(weight / np.float32(degrees[np.uint32(nodes[row, other])])))
-        for share in shares:
-            mass += share
+        shares = np.empty(nodes.shape[1], np.float32)
+        for other, share in enumerate(weights[row]):
+            node = np.uint32(nodes[row, other])
+            if mild:
+                share = np.sqrt(share * np.sqrt(share / np.float32(degrees[node])))
+            elif strong:
+                share = np.sqrt(share) * np.float32(_OWN_FACTOR if node == row else 1)
+            shares[other], mass = share, mass + share
         while target < indptr[place + 1]:  # writes always and advances sometimes, as a branch would be mispredicted
             values[target], indices[target] = shares[entry] / mass, found[place, entry]
             target += found[place, entry] != _ELSEWHERE

@@ -52,7 +52,7 @@ def test_shards_with_1_and_9_labels_give_the_one_worker_gradient():
         {"dropout": 0, "latent": 4, "entropy_weight": 0.1, "precision": "float32"},
     )
     cases = [
-        (Settings(epsilon=1e-9, top_k=40, variant="original", **common), truth.ppr(matrix, 0.1), 10),
+        (Settings(epsilon=1e-9, top_k=40, evening="none", **common), truth.ppr(matrix, 0.1), 10),
         (Settings(operator="power", **common), truth.power_ppr(matrix, 0.1, 10), 10),
         (Settings(operator="power", batch_size=5, **common), truth.power_ppr(matrix, 0.1, 10), 5),
     ]

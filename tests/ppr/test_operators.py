@@ -27,17 +27,17 @@ def test_power_iteration_is_the_papers_polynomial():
     np.testing.assert_allclose(matrix_of(edges, 50, operator="power", teleport=0.2, power_steps=7), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("variant", ["original", "calibrated"])
-def test_push_rows_are_the_largest_entries_scaled_to_sum_one(variant):
+@pytest.mark.parametrize("evening", ["none", "mild", "strong"])
+def test_push_rows_are_the_largest_entries_evened_and_scaled_to_sum_one(evening):
     edges = arrays(50)["edge_index"]
     ours, exact = (
-        matrix_of(edges, 50, epsilon=1e-8, top_k=6, variant=variant),
+        matrix_of(edges, 50, epsilon=1e-8, top_k=6, evening=evening),
         truth.ppr(truth.adjacency(edges, 50), 0.1),
     )
     kept = np.where(ours > 0, exact, 0)
     np.testing.assert_allclose(np.sort(kept)[:, -6:], np.sort(exact)[:, -6:], atol=1e-6)
-    if variant == "calibrated":
-        kept = (kept**3 / truth.adjacency(edges, 50).sum(0)) ** 0.25
+    mild, strong = (kept**3 / truth.adjacency(edges, 50).sum(0)) ** 0.25, kept**0.5 * (1 + 1.5 * np.eye(50))
+    kept = {"none": kept, "mild": mild, "strong": strong}[evening]
     np.testing.assert_allclose(ours, kept / kept.sum(1, keepdims=True), atol=1e-5)
 
 
