@@ -23,9 +23,10 @@ _SECTIONS = {
 
 
 def tables(results: dict[str, Any]) -> str:
-    left_out = ", ".join(map(str, results["conditions"]["left_out"] or ())) or "none"
+    classes = ", ".join(map(str, results["conditions"]["left_out"] or ()))
+    left_out = f"; left-out classes: {classes}" if classes else ""
     parts = [
-        f"{results['data']['nodes']:,} nodes; left-out classes: {left_out}. Mean ± standard deviation over the runs, "
+        f"{results['data']['nodes']:,} nodes{left_out}. Mean ± standard deviation over the runs, "
         "on test nodes, in percent but for Brier, NLL and set size."
     ]
     for condition, (title, names) in _SECTIONS.items():

@@ -11,6 +11,7 @@ from gpn_dgl.data.features import Features
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
+from gpn_dgl.model.encoder import as_inputs
 from gpn_dgl.model.familiarity import Familiarity, Measures, mean_directions
 from gpn_dgl.training.share import Share
 
@@ -52,12 +53,7 @@ def _unit_row_sums(share: Share, nodes: np.ndarray, weights: Tensor) -> Tensor:
     total = torch.zeros(share.features.shape[1], weights.shape[1], dtype=torch.float64)
     for block, _, scaled in _blocks(share, nodes):
         unit = FeatureScaling("unit")(scaled)
-        part = (
-            torch.from_numpy(unit).T @ weights[block]
-            if isinstance(unit, np.ndarray)
-            else unit.T @ weights[block].numpy()
-        )
-        total += torch.as_tensor(part)
+        total += as_inputs(unit.T, weights.device) @ weights[block]
     return torch.from_numpy(share.placement.group.total(total.numpy()))
 
 
