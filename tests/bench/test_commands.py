@@ -71,14 +71,14 @@ def test_scaling_counts_the_bytes_that_must_travel(tmp_path):
     owner, train = shards_for(graph_of(content), 2).owner, content["train_idx"]
     reaches = truth.ppr(truth.adjacency(content["edge_index"], 60), 0.1)[train] > 1e-12
     crossing_rows = (reaches & (owner[train, None] != owner)).any(1).sum()  # one worker sends it, one its gradient
-    parameters = (8 + 1) * 2 + 3 * (2 + 2)
+    parameters = (8 + 1) * 2 + 3 * (2 + 2 + 2)
     assert [worker["sent_bytes"] for worker in together["each_worker"]] == [4 * (3 * crossing_rows + parameters)] * 2
     assert alone["each_worker"][0]["sent_bytes"] == 0
 
 
 def test_a_worker_count_that_fails_does_not_cost_the_others(tmp_path, capsys):
     file, flags = saved(tmp_path / "g.npz", arrays(3000)), "--workers 1,2 --mode strong --device cpu --runs 1"
-    too_much_for_one = "--memory", "0.0016", "--batch-size", "1000"
+    too_much_for_one = "--memory", "0.0016", "--batch-size", "1000", "--top-k", "32"
     assert main(["bench", "scaling", str(file), "--out", str(tmp_path / "b"), *flags.split(), *too_much_for_one]) == 1
     assert "strong scaling on 1 worker(s) failed: training needs about" in capsys.readouterr().err
     assert [row["workers"] for row in json.loads((tmp_path / "b" / "results.json").read_text())["rows"]] == [2]
