@@ -23,7 +23,7 @@ from gpn_dgl.model.counts import clamped_exp
 from gpn_dgl.model.dirichlet import Dirichlet
 from gpn_dgl.model.encoder import Inputs, as_inputs
 from gpn_dgl.settings import LARGE_TRAINING_SET
-from gpn_dgl.training.adam import Adam
+from gpn_dgl.training.adam import Adam, Rates
 
 ENSEMBLE_MEMBERS = 5
 _DROPOUT_SAMPLES = 10
@@ -159,6 +159,6 @@ def _trained(
     def epoch_loss(epoch: int) -> Tensor:
         return loss(logits(), epoch) if loss else cross_entropy(logits()[nodes], labels)
 
-    optimiser = Adam([(network.parameters(), 0.01, sizes.weight_decay)])
+    optimiser = Adam([(network.parameters(), Rates(0.01, sizes.weight_decay))])
     fit_by_validation(network, optimiser, epoch_loss, lambda: log_probabilities(logits()), problem)
     return Classifier(scaling, [network])

@@ -8,16 +8,20 @@ from torch import Tensor
 from gpn_dgl.errors import GpnError
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
-from gpn_dgl.training.adam import Adam
+from gpn_dgl.training.adam import Adam, Rates
 
 LEAST_GAIN = 1e-3  # of the validation NLL: smaller ones come from sharper probabilities, which calibration gives anyway
 _FLOW_RATE = 0.1  # faster flows sharpen what the encoder's decay softens, and overfit
+# The centre of a layer that is the identity has no gradient but rounding, which differs with the workers.
+_FLOW_EPSILON = 1e-3
 
 
 def optimiser_for(network: GPN, settings: Settings) -> Adam:
     rate = settings.learning_rate
-    flows = network.flows.parameters(), rate * (_FLOW_RATE if settings.is_calibrated else 1), 0.0
-    return Adam([(network.encoder.parameters(), rate, settings.weight_decay), flows])
+    flows = Rates(_FLOW_RATE * rate, epsilon=_FLOW_EPSILON) if settings.is_calibrated else Rates(rate)
+    return Adam(
+        [(network.encoder.parameters(), Rates(rate, settings.weight_decay)), (network.flows.parameters(), flows)]
+    )
 
 
 @dataclass

@@ -1,13 +1,15 @@
 import torch
 
-from gpn_dgl.training.adam import Adam
+from gpn_dgl.training.adam import Adam, Rates
 
 
 def test_takes_the_steps_of_torchs_adam_and_skips_parameters_without_a_gradient():
     ours, theirs = ([torch.linspace(-1, 2, size, requires_grad=True) for size in (3, 4, 5)] for _ in range(2))
     optimisers = (
-        Adam([(ours[:2], 0.1, 0.5), (ours[2:], 0.02, 0.0)]),
-        torch.optim.Adam([{"params": theirs[:2], "weight_decay": 0.5}, {"params": theirs[2:], "lr": 0.02}], 0.1),
+        Adam([(ours[:2], Rates(0.1, 0.5)), (ours[2:], Rates(0.02, epsilon=0.1))]),
+        torch.optim.Adam(
+            [{"params": theirs[:2], "weight_decay": 0.5}, {"params": theirs[2:], "lr": 0.02, "eps": 0.1}], 0.1
+        ),
     )
     for step in range(6):
         for parameters, optimiser in zip((ours, theirs), optimisers, strict=True):

@@ -41,16 +41,18 @@ def test_the_predictions_are_the_methods_formulas_under_the_users_labels():
         np.testing.assert_allclose(predictions[name], values, rtol=2e-4, err_msg=name)
 
 
-@pytest.mark.parametrize(("variant", "decay", "flow_rate"), [("original", 1e-3, 0.01), ("calibrated", 0.5, 0.001)])
-def test_training_follows_a_plain_float64_loop(variant, decay, flow_rate):
+@pytest.mark.parametrize(
+    ("variant", "decay", "of_flows"), [("original", 1e-3, {"lr": 0.01}), ("calibrated", 0.5, {"lr": 1e-3, "eps": 1e-3})]
+)
+def test_training_follows_a_plain_float64_loop(variant, decay, of_flows):
     content, settings = arrays(), {"operator": "power", "dropout": 0, "latent": 4, "scaling": "none", "epochs": 4}
     settings["variant"] = variant
     train, x, y = content["train_idx"], torch.from_numpy(content["x"]).double(), torch.from_numpy(content["y"])
     ppr = torch.from_numpy(truth.power_ppr(truth.adjacency(content["edge_index"], 120), 0.1, 10))[train]
     weights = truth.in_float64(seeded_network(8, y[train].bincount(), Settings(**settings)))
     encoder, flows = ([value for name, value in weights.items() if part in name] for part in ("encoder", "flows"))
-    warm_up = torch.optim.Adam(flows, flow_rate)
-    main = torch.optim.Adam([{"params": encoder, "weight_decay": decay}, {"params": flows, "lr": flow_rate}], 0.01)
+    warm_up = torch.optim.Adam(flows, **of_flows)
+    main = torch.optim.Adam([{"params": encoder, "weight_decay": decay}, {"params": flows, **of_flows}], 0.01)
     losses = []
     for optimiser in [warm_up] * 5 + [main] * 4:
         optimiser.zero_grad()
