@@ -14,6 +14,7 @@ MAX_WORKERS = 4096
 CHECKPOINT_EVERY_S = 10.0
 THREADS = between(0, 4096)
 COVERAGE = number("between 0 and 1, such as 0.9", lambda value: 0 < value < 1)
+SEEDS = ("seed", "split_seed")
 PLACEMENT = ("workers", "device", "memory")  # the settings that say where a job runs
 
 _ORIGINAL = {"variant": "original", "weight_decay": 1e-3, "holdout": 0.0, "evening": "none"}

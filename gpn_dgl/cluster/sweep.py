@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpn_dgl.errors import GpnError
-from gpn_dgl.settings import PLACEMENT, as_typed, checked
+from gpn_dgl.settings import PLACEMENT, SEEDS, as_typed, checked
 
-SEEDS = ("seed", "split_seed")
 MOST_RUNS = 1000  # in Slurm's arrays, by default
 
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from gpn_dgl.cluster.submission import Submission, Task
-from gpn_dgl.cluster.sweep import SEEDS
 from gpn_dgl.files import write_text
 from gpn_dgl.markdown import markdown_table
-from gpn_dgl.settings import as_typed
+from gpn_dgl.settings import SEEDS, as_typed
 
 _MEASURES = [(split, name) for split in ("valid", "test") for name in ("accuracy", "ece", "brier", "nll")]
 _SHOWN = {

@@ -44,14 +44,16 @@ def noise(trial: Trial, method: str) -> dict[str, Any]:
     """Noise replaces a row after its scaling, so the row's raw size gives nothing away."""
     predictor, raw = trial.clean[method], trial.view.graph.features
     untouched, conditions = encoded(predictor, trial.view), {}
+    nodes, labels = trial.clean.problem.labelled(Role.TEST)
+    was_right = is_right(predictor.answer(untouched, trial.view, nodes), labels)
     for kind, rows in trial.noise.items():
         single, many = (
-            predictor.encode(raw[nodes], rows[: len(nodes)]) for nodes in (trial.single_nodes, trial.noisy_nodes)
+            predictor.encode(raw[some], rows[: len(some)]) for some in (trial.single_nodes, trial.noisy_nodes)
         )
         conditions[f"{kind} single"] = _one_at_a_time(trial, predictor, untouched, single)
         for share in (0, *NOISE_SHARES):
             conditions[f"{kind} {share}"] = _all_at_once(
-                trial, predictor, untouched, many[: round(share * len(untouched))]
+                trial, predictor, untouched, many[: round(share * len(untouched))], was_right
             )
     return {"conditions": conditions}
 
@@ -88,15 +90,15 @@ def _one_at_a_time(trial: Trial, predictor: Predictor, untouched: Tensor, noisy:
     )
 
 
-def _all_at_once(trial: Trial, predictor: Predictor, untouched: Tensor, noisy: Tensor) -> Figures:
+def _all_at_once(trial: Trial, predictor: Predictor, untouched: Tensor, noisy: Tensor, was_right: Tensor) -> Figures:
     (nodes, labels), changed = (
         trial.clean.problem.labelled(Role.TEST),
         torch.from_numpy(trial.noisy_nodes[: len(noisy)]),
     )
     rows, is_noisy = untouched.clone(), torch.isin(nodes, changed)
     rows[changed] = noisy
-    before, after = (predictor.answer(values, trial.view, nodes) for values in (untouched, rows))
-    lost = is_right(before, labels).double() - is_right(after, labels).double()
+    after = predictor.answer(rows, trial.view, nodes)
+    lost = was_right.double() - is_right(after, labels).double()
     return quality(after, labels) | {"others_lose": mean(lost[~is_noisy])} | detection(after, is_noisy)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from gpn_dgl.config_file import layered_choices
 from gpn_dgl.errors import GpnError
 from gpn_dgl.rules import between, checked_by, one_of, option, some_of
-from gpn_dgl.settings import FIELDS
+from gpn_dgl.settings import FIELDS, SEEDS
 
 PAPER_METHODS = ("paper", "postnet", "postnet-diffused", "log-diffusion")
 METHODS = (
@@ -17,8 +17,7 @@ METHODS = (
     *("kernel-dirichlet", "gkde-gcn", "label-propagation"),
 )
 EXPERIMENTS = ("clean", "left-out", "noise", "edges")
-_SEEDS = ("seed", "split_seed")
-SETTINGS = [name for name in FIELDS if name not in _SEEDS]
+SETTINGS = [name for name in FIELDS if name not in SEEDS]
 MOST_SPLITS = 1000
 
 
@@ -51,7 +50,7 @@ OPTIONS: dict[str, Field[Any]] = {field.name: field for field in fields(Study)}
 def study_and_settings(given: Mapping[str, Any], config: str | PathLike[str] | None) -> tuple[Study, dict[str, Any]]:
     """The seeds in `config`, which may be a run's, give way to the trials' own."""
     choices = checked_by({**FIELDS, **OPTIONS}, given)
-    if seeds := [name for name in _SEEDS if name in choices]:
+    if seeds := [name for name in SEEDS if name in choices]:
         raise GpnError(f"evaluate varies {seeds[0]} itself; see splits, first_split and seeds")
     study = Study(**{name: choices.pop(name) for name in OPTIONS.keys() & choices.keys()})
-    return study, {name: value for name, value in layered_choices(config, choices).items() if name not in _SEEDS}
+    return study, {name: value for name, value in layered_choices(config, choices).items() if name not in SEEDS}

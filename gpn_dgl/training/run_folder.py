@@ -107,10 +107,10 @@ class RunFolder:
 
     def _differences(self, choices: Mapping[str, Any]) -> list[str]:
         """Those that show without the data, whose sizes decide between the sets of defaults."""
-        saved, found = self.settings(), []
+        saved, choices, found = self.settings(), self.with_own_defaults(choices), []
         for nodes, training_nodes, features in product((0, sys.maxsize), repeat=3):
             extent = Extent(nodes, training_nodes, features, classes=saved.latent)
-            wanted = Settings.for_graph(extent, self.with_own_defaults(choices)).to_dict()
+            wanted = Settings.for_graph(extent, choices).to_dict()
             definite = {name: value for name, value in wanted.items() if value != "auto"}
             definite["batch_size"] = definite["batch_size"] or saved.batch_size
             found.append(saved.differences(replace(saved, **definite)))
