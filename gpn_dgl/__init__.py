@@ -4,25 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gpn_dgl import compat
+from gpn_dgl.data.tables.source import Tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.settings import Settings
 
 if TYPE_CHECKING:
-    from gpn_dgl.api import Model, diffusion, evaluate, fit, load, prepare, read_graph
+    from gpn_dgl.api.commands import diffusion, evaluate, fit, load, prepare
+    from gpn_dgl.api.model import Model
     from gpn_dgl.data.graph import Graph
     from gpn_dgl.data.scaling import FeatureScaling
     from gpn_dgl.model.dirichlet import Dirichlet
     from gpn_dgl.model.gpn import GPN
+    from gpn_dgl.parallel.shards import read_graph
+    from gpn_dgl.report.explanation import Explanation
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "GPN",
     "Dirichlet",
+    "Explanation",
     "FeatureScaling",
     "GpnError",
     "Graph",
     "Model",
     "Settings",
+    "Tables",
     "diffusion",
     "evaluate",
     "fit",
@@ -37,7 +43,10 @@ _MODULE_OF = {
     "Dirichlet": "model.dirichlet",
     "FeatureScaling": "data.scaling",
     "Graph": "data.graph",
-    **dict.fromkeys(["Model", "diffusion", "evaluate", "fit", "load", "prepare", "read_graph"], "api"),
+    "Explanation": "report.explanation",
+    "Model": "api.model",
+    "read_graph": "parallel.shards",
+    **dict.fromkeys(["diffusion", "evaluate", "fit", "load", "prepare"], "api.commands"),
 }
 
 compat.install()

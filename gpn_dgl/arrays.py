@@ -58,6 +58,9 @@ class ArrayFolder:
     path: Path
     info: dict[str, Any]
 
+    def get(self, name: str) -> np.ndarray | None:
+        return self[name] if (self.path / f"{name}.npy").exists() else None
+
     def __getitem__(self, name: str) -> np.ndarray:
         file = self.path / f"{name}.npy"
         with reading(file):

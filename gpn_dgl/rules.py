@@ -64,6 +64,10 @@ def _widths(value: Any) -> tuple[int, ...]:
     return tuple(map(_whole, [value] if isinstance(value, numbers.Real) else value))
 
 
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, [value] if isinstance(value, str | numbers.Real) else value))
+
+
 def _name(value: Any) -> str:
     return str(value).strip().lower().replace("_", "-")
 
@@ -103,4 +107,6 @@ def option(default: Any, rule: Rule, group: str, text: str) -> Any:
 ABOVE_ZERO = number("above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("of at least 0", lambda value: value >= 0)
 SHARE = number("from 0 to below 1", lambda value: 0 <= value < 1)
+TEXT = Rule("text", str, lambda _: True, "NAME")
+TEXTS = Rule("a name, or a list of them", _texts, lambda _: True, "NAMES")
 WIDTHS = Rule("a list of positive widths, such as 256,256", _widths, lambda widths: min(widths, default=1) > 0, "N,N")

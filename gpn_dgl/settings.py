@@ -14,6 +14,7 @@ MAX_WORKERS = 4096
 CHECKPOINT_EVERY_S = 10.0
 THREADS = between(0, 4096)
 COVERAGE = number("between 0 and 1, such as 0.9", lambda value: 0 < value < 1)
+QUEUE_LENGTH, QUEUE_LENGTHS = 1000, between(1, 10_000)
 SEEDS = ("seed", "split_seed")
 PLACEMENT = ("workers", "device", "memory")  # the settings that say where a job runs
 

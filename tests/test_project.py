@@ -7,7 +7,20 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["data", "kernels", "ppr", "model", "parallel", "training", "evaluation", "bench", "cluster", "api", "cli"]
+LAYERS = [
+    "data",
+    "kernels",
+    "ppr",
+    "model",
+    "parallel",
+    "training",
+    "evaluation",
+    "report",
+    "bench",
+    "cluster",
+    "api",
+    "cli",
+]
 PAGES = [
     page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
 ]

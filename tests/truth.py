@@ -14,6 +14,15 @@ def adjacency(edges, nodes):
     return matrix
 
 
+def weighted_adjacency(edges, weights, nodes):
+    matrix = np.zeros((nodes, nodes))
+    for (source, target), weight in zip(np.asarray(edges).T, weights, strict=True):
+        if source != target:
+            matrix[source, target] += weight
+            matrix[target, source] += weight
+    return matrix + np.diag([row[row > 0].mean() if row.any() else 1 for row in matrix])
+
+
 def ppr(matrix, teleport):
     walk = matrix / matrix.sum(1, keepdims=True)
     return teleport * np.linalg.inv(np.eye(len(matrix)) - (1 - teleport) * walk)

@@ -15,7 +15,7 @@ from gpn_dgl.files import cache_folder, remove
 from gpn_dgl.parallel.launch import thread_variables
 from gpn_dgl.settings import Settings
 
-_IMPORTS = "import gpn_dgl.api, gpn_dgl.training.metrics, os; os._exit(0)"
+_IMPORTS = "import gpn_dgl.api.commands, gpn_dgl.training.metrics, os; os._exit(0)"
 
 
 class _Command:

@@ -1,5 +1,6 @@
 """Runs a command."""
 
+import json
 import logging
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -7,7 +8,7 @@ from typing import TypeAlias
 
 import gpn_dgl
 from gpn_dgl.cli.failure import leave_at_once, report_failure
-from gpn_dgl.cli.flags import chosen_settings, chosen_study
+from gpn_dgl.cli.flags import chosen_data, chosen_settings, chosen_study
 from gpn_dgl.cli.parser import parse
 from gpn_dgl.cli.summary import doctor_summary, prepare_summary, train_summary
 from gpn_dgl.errors import GpnError
@@ -21,7 +22,7 @@ Summary: TypeAlias = Callable[[], str]  # built only by a process that prints it
 def _train(options: Namespace) -> Summary:
     settings = chosen_settings(options)
     model = gpn_dgl.fit(
-        options.data,
+        chosen_data(options),
         options.out,
         config=options.config,
         overwrite=options.overwrite,
@@ -35,18 +36,30 @@ def _train(options: Namespace) -> Summary:
 
 def _predict(options: Namespace) -> Summary:
     model, sets = gpn_dgl.load(options.run), {"coverage": options.coverage, "per_class": options.per_class}
-    nodes = model.write_predictions(options.out, options.data, **sets, **chosen_settings(options))
+    nodes = model.write_predictions(
+        options.out, chosen_data(options), only=options.only, **sets, **chosen_settings(options)
+    )
     return lambda: f"Wrote predictions for {nodes:,} nodes to {options.out}"
+
+
+def _explain(options: Namespace) -> Summary:
+    explanation = gpn_dgl.load(options.run).explain(options.node, chosen_data(options))
+    return lambda: json.dumps(explanation.to_dict(), indent=2) if options.json else explanation.to_text(options.top)
+
+
+def _report(options: Namespace) -> Summary:
+    file = gpn_dgl.load(options.run).report(options.out, options.queue)
+    return lambda: f"Wrote {options.out or options.run / file.name}"
 
 
 def _evaluate(options: Namespace) -> Summary:
     given = chosen_study(options) | chosen_settings(options)
-    results = gpn_dgl.evaluate(options.data, options.out, config=options.config, **given)
+    results = gpn_dgl.evaluate(chosen_data(options), options.out, config=options.config, **given)
     return lambda: f"\n{tables(results)}\nThe tables, JSON and plots are in {options.out}"
 
 
 def _prepare(options: Namespace) -> Summary:
-    manifest = gpn_dgl.prepare(options.data, options.out, options.shards)
+    manifest = gpn_dgl.prepare(chosen_data(options), options.out, options.shards)
     return lambda: prepare_summary(manifest, options.out)
 
 
@@ -77,6 +90,8 @@ def _doctor(options: Namespace) -> Summary:
 _COMMANDS = {
     "train": _train,
     "predict": _predict,
+    "explain": _explain,
+    "report": _report,
     "evaluate": _evaluate,
     "prepare": _prepare,
     "bench": _bench,
@@ -114,7 +129,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             )
             with stoppable():  # turns what a stop caused into that stop
                 summary = _COMMANDS[options.command](options)
-            if speaks:
+            if speaks or options.command == "explain":  # whose summary is its result
                 _show(summary())
         except (Exception, KeyboardInterrupt, Stopped) as error:
             return report_failure(error, how_to_resume)

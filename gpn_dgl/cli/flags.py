@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import Field
 from typing import Any, NoReturn
 
+from gpn_dgl.data.tables.source import FOR_TRAINING_ALONE, Tables
+from gpn_dgl.data.tables.source import OPTIONS as TABLE_OPTIONS
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.study import OPTIONS as STUDY_OPTIONS
 from gpn_dgl.rules import Rule, checked_by
@@ -22,10 +24,10 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}\nSee `{self.prog} --help`.")
 
 
-def add_options(parser: argparse.ArgumentParser, options: Mapping[str, Field[Any]]) -> None:
+def add_options(parser: argparse.ArgumentParser, options: Mapping[str, Field[Any]], group: Any = None) -> None:
     """One that is not typed stays out of the result, so that a preset or a file can fill it."""
     titles = dict.fromkeys(option.metadata["group"] for option in options.values())
-    groups = {title: parser.add_argument_group(title) for title in titles}
+    groups = {title: group or parser.add_argument_group(title) for title in titles}
     for name, option in options.items():
         about, is_unset = option.metadata, option.default in ("", ())
         groups[about["group"]].add_argument(
@@ -39,6 +41,23 @@ def add_options(parser: argparse.ArgumentParser, options: Mapping[str, Field[Any
 
 def add_settings(parser: argparse.ArgumentParser, names: Sequence[str]) -> None:
     add_options(parser, {name: FIELDS[name] for name in names})
+
+
+def add_tables(parser: argparse.ArgumentParser, for_training: bool = True) -> None:
+    group = parser.add_argument_group(
+        "tables", "For DATA that is a folder with nodes and edges, or the file of the nodes."
+    )
+    for name, about in (("edges", "the table of edges"), ("features", "an .npy array with a row for each node")):
+        group.add_argument(f"--{name}", metavar="FILE", default=argparse.SUPPRESS, help=about)
+    names = [name for name in TABLE_OPTIONS if for_training or name not in FOR_TRAINING_ALONE]
+    add_options(parser, {name: TABLE_OPTIONS[name] for name in names}, group)
+
+
+def chosen_data(options: argparse.Namespace) -> str | Tables:
+    chosen = {name: value for name, value in vars(options).items() if name in ("edges", "features", *TABLE_OPTIONS)}
+    if chosen and options.data is None:
+        raise UsageError(f"--{next(iter(chosen)).replace('_', '-')} is about DATA, which is not given")
+    return Tables(options.data, **chosen) if chosen else options.data
 
 
 def chosen_settings(options: argparse.Namespace) -> dict[str, Any]:

@@ -8,17 +8,28 @@ from pathlib import Path
 
 from gpn_dgl import __version__
 from gpn_dgl.cli.bench_flags import GENERATED, add_benchmarks
-from gpn_dgl.cli.flags import Parser, add_command, add_options, add_settings, obeying
+from gpn_dgl.cli.flags import Parser, add_command, add_options, add_settings, add_tables, obeying
 from gpn_dgl.cli.submit_flags import CONTROLS, SBATCH_SPELLINGS, add_submit, parse_control
 from gpn_dgl.errors import suggestion
 from gpn_dgl.evaluation import study
 from gpn_dgl.rules import NOT_NEGATIVE, between
-from gpn_dgl.settings import CHECKPOINT_EVERY_S, COVERAGE, FIELDS, MAX_WORKERS, PLACEMENT, THREADS
+from gpn_dgl.settings import (
+    CHECKPOINT_EVERY_S,
+    COVERAGE,
+    FIELDS,
+    MAX_WORKERS,
+    PLACEMENT,
+    QUEUE_LENGTH,
+    QUEUE_LENGTHS,
+    THREADS,
+)
 
 _DATA = (
+    "a folder with nodes and edges as CSV, TSV or Parquet; a table of nodes, with --edges; "
     "demo, cora-ml, citeseer, pubmed, amazon-photos, amazon-computers, coauthor-cs, coauthor-physics, ogbn-arxiv or "
     "another ogbn-* name; an .npz file; an OGB folder; a dgl.save_graphs file; or a folder that prepare wrote"
 )
+_RUN = "a folder that train wrote"
 _SUBMITTABLE = ("train", "evaluate", "bench", "predict", "prepare")
 
 
@@ -96,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
         default=0,
         help="for each worker, in place of its share of the cores, or of the number that a resumed run had",
     )
+    add_tables(train)
     add_settings(train, list(FIELDS))
 
     predict = command(
@@ -104,7 +116,7 @@ def _parser() -> argparse.ArgumentParser:
         "score a graph with a trained model",
         "Writes each node's class, probabilities and uncertainties. DATA needs no labels.",
     )
-    predict.add_argument("run", metavar="RUN", type=Path, help="a folder that train wrote")
+    predict.add_argument("run", metavar="RUN", type=Path, help=_RUN)
     predict.add_argument("data", metavar="DATA", nargs="?", help=f"{_DATA} (default: the training graph)")
     predict.add_argument("--out", metavar="FILE", type=Path, required=True, help="a .parquet or .csv file")
     predict.add_argument(
@@ -114,7 +126,40 @@ def _parser() -> argparse.ArgumentParser:
         help="add each node's set of classes, which holds the true one for this share of the nodes, such as 0.9",
     )
     predict.add_argument("--per-class", action="store_true", help="give each class that coverage, rare ones too")
+    predict.add_argument("--only", metavar="IDS", help="score just these nodes: a file of ids, or ids with commas")
+    add_tables(predict, for_training=False)
     add_settings(predict, PLACEMENT)
+
+    explain = command(
+        "explain",
+        "RUN NODE [DATA]",
+        "show why a node got its answer",
+        "Shows which nodes supplied a node's evidence and for which classes, and where doubt about it comes from.",
+    )
+    explain.add_argument("run", metavar="RUN", type=Path, help=_RUN)
+    explain.add_argument("node", metavar="NODE", help="its id")
+    explain.add_argument("data", metavar="DATA", nargs="?", help="as for predict (default: the training graph)")
+    explain.add_argument(
+        "--top", metavar="N", type=obeying(between(0)), default=10, help="sources to list (default: 10)"
+    )
+    explain.add_argument("--json", action="store_true", help="print JSON, with all sources")
+    add_tables(explain, for_training=False)
+
+    report = command(
+        "report",
+        "RUN [--out FILE]",
+        "write a run's metrics, charts and review queue as a web page",
+        "Writes one HTML file, which works offline.",
+    )
+    report.add_argument("run", metavar="RUN", type=Path, help=_RUN)
+    report.add_argument("--out", metavar="FILE", type=Path, help="an .html file (default: RUN/report.html)")
+    report.add_argument(
+        "--queue",
+        metavar="N",
+        type=obeying(QUEUE_LENGTHS),
+        default=QUEUE_LENGTH,
+        help=f"nodes in the review queue (default: {QUEUE_LENGTH})",
+    )
 
     evaluate = command(
         "evaluate",
@@ -130,6 +175,7 @@ def _parser() -> argparse.ArgumentParser:
         "--out", metavar="DIR", type=Path, required=True, help="the folder for tables, JSON and plots"
     )
     evaluate.add_argument("--config", metavar="FILE", type=Path, help="YAML settings, such as a run's config.yaml")
+    add_tables(evaluate)
     add_options(evaluate, study.OPTIONS)
     add_settings(evaluate, study.SETTINGS)
 
@@ -149,6 +195,7 @@ def _parser() -> argparse.ArgumentParser:
         required=True,
         help="one for each worker that will use it",
     )
+    add_tables(prepare)
 
     add_benchmarks(commands)
     add_submit(commands)

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from gpn_dgl.cli.bench_flags import GENERATED, worker_counts
-from gpn_dgl.cli.flags import chosen_settings, chosen_study
+from gpn_dgl.cli.flags import chosen_data, chosen_settings, chosen_study
 from gpn_dgl.cluster import control, orders
 from gpn_dgl.cluster.gather import gather
 from gpn_dgl.cluster.profile import OPTIONS, Profile
@@ -15,6 +15,7 @@ from gpn_dgl.cluster.status import logs, status
 from gpn_dgl.cluster.submission import Submission, absolute
 from gpn_dgl.cluster.sweep import combinations
 from gpn_dgl.config_file import layered_choices
+from gpn_dgl.data.tables.source import Tables, as_tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.study import study_and_settings
 from gpn_dgl.settings import as_flags
@@ -65,7 +66,8 @@ def _order(options: Namespace, typed: Namespace) -> orders.Order:
     settings = chosen_settings(typed)
     placement = {name: settings[name] for name in ("workers", "device") if name in settings}
     data = re.sub("^-", "./-", typed.data or "")  # or the job would take it for a flag
-    command = orders.Command(options.arguments, data, absolute(typed.out), profile, **placement)
+    tables = chosen if isinstance(chosen := chosen_data(typed), Tables) else None
+    command = orders.Command(options.arguments, data, absolute(typed.out), profile, tables, **placement)
     if not profile.waits_for_a_job:  # which may yet write the inputs
         _require_inputs(typed)
     if typed.command == "train":
@@ -112,6 +114,8 @@ def _require_inputs(typed: Namespace) -> None:
     """A typing mistake should not cost a wait in the queue."""
     if typed.command == "predict":
         RunFolder(typed.run).require_finished()
+    if tables := as_tables(chosen_data(typed)):
+        tables.located()
     built_in = [None, "demo", *(GENERATED if typed.command == "bench" else ())]
     if typed.data not in built_in and not Path(typed.data).expanduser().exists():
         from gpn_dgl.data.read import named_graph  # needs torch

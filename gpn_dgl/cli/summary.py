@@ -1,10 +1,13 @@
 """What the commands print when they succeed."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpn_dgl.text import aligned, printable
+
 if TYPE_CHECKING:
-    from gpn_dgl.api import Model
+    from gpn_dgl.api.model import Model
     from gpn_dgl.cluster.doctor import Finding
 
 _SHOWN_NODES = 5
@@ -31,7 +34,9 @@ def train_summary(model: "Model", out: Path) -> str:
         )
     lines += ["", "Least evidence (epistemic):", *_node_lines(model, "epistemic")]
     lines += ["", "Most conflicting evidence (aleatoric):", *_node_lines(model, "aleatoric")]
-    return "\n".join([*lines, "", f"All nodes are in {out / 'predictions.parquet'}"])
+    run = shlex.quote(str(out))
+    lines += ["", f"All nodes are in {out / 'predictions.parquet'}"]
+    return "\n".join([*lines, f"See also `gpn-dgl report {run}` and `gpn-dgl explain {run} NODE`"])
 
 
 def _metrics_line(name: str, metrics: dict[str, Any]) -> str:
@@ -54,9 +59,11 @@ def _node_lines(model: "Model", uncertainty: str) -> list[str]:
 
     columns = ["node_id", "prediction", "confidence", "evidence", uncertainty]
     shown = least_sure(pa.concat_tables(map(least_sure, read_table(RunFolder(model.path).predictions, columns))))
-    return [f"{'node':>10}{'prediction':>12}{'confidence':>12}{'evidence':>12}"] + [
-        "{node_id:>10}{prediction:>12}{confidence:>12.1%}{evidence:>12.4g}".format(**row) for row in shown.to_pylist()
+    rows = [
+        [printable(row["node_id"]), printable(row["prediction"]), f"{row['confidence']:.1%}", f"{row['evidence']:.4g}"]
+        for row in shown.to_pylist()
     ]
+    return [f"  {line}" for line in aligned([["node", "prediction", "confidence", "evidence"], *rows], text_columns=2)]
 
 
 def prepare_summary(manifest: dict[str, Any], out: Path) -> str:

@@ -13,6 +13,7 @@ from gpn_dgl.cluster.script import Batch
 from gpn_dgl.cluster.submission import Submission, Task
 from gpn_dgl.cluster.sweep import run_name
 from gpn_dgl.cluster.sweep_table import holds_a_sweep
+from gpn_dgl.data.tables.source import Tables, as_tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.folder import StudyFolder
 from gpn_dgl.files import require_vacant
@@ -28,6 +29,7 @@ class Command:
     data: str
     out: Path
     profile: Profile
+    tables: Tables | None = None  # if flags describe them
     workers: int = 0
     device: str = "auto"
 
@@ -44,18 +46,23 @@ class Command:
         # With GPUs that fail to show, a job should end, and not fall back to its few cores.
         return used, workers, "cuda" if gpus else self.device
 
+    @property
+    def data_arguments(self) -> list[str]:
+        return [self.data, *(self.tables.flags() if self.tables else [])]
+
     @cached_property
     def _data_stamp(self) -> object:
         """The data is too large to read here, so its files' sizes and times must do."""
         if self.profile.waits_for_a_job:  # which may change it
             return uuid.uuid4()
-        path = Path(self.data).expanduser()
-        files = [(str(file.resolve()), file.stat()) for file in sorted([path, *path.rglob("*")]) if file.is_file()]
+        paths = tables.files() if (tables := self.tables or as_tables(self.data)) else [Path(self.data).expanduser()]
+        found = sorted(file for path in paths for file in [path, *path.rglob("*")])
+        files = [(str(file.resolve()), file.stat()) for file in found if file.is_file()]
         return [(name, status.st_size, status.st_mtime_ns) for name, status in files] or self.data
 
     def identity(self, *inputs: object) -> str:
         """Stands for the data and the `inputs`."""
-        return fingerprint(self._data_stamp, *inputs)
+        return fingerprint(self._data_stamp, *self.data_arguments[1:], *inputs)
 
     def submission(self, kind: str, tasks: list[Task]) -> Submission:
         return Submission(self.out, kind, self.profile.name.strip() or self.out.name.strip(), tasks)
@@ -92,7 +99,13 @@ def training(command: Command, runs: list[Run], flags: list[str], overwrite: boo
         if not overwrite:
             folder.require_same_choices(run.choices)
         settings = as_flags(run.choices | {"workers": workers, "device": device})
-        arguments = ["train", str(shards) if prepare else command.data, f"--out={folder.path}", *settings, *flags]
+        arguments = [
+            "train",
+            *([str(shards)] if prepare else command.data_arguments),
+            f"--out={folder.path}",
+            *settings,
+            *flags,
+        ]
         identity = command.identity(sorted(item for item in run.choices.items() if item[0] not in PLACEMENT))
         task = Task(name, arguments + ["--overwrite"] * overwrite, run.varied, identity, profile.requeues)
         if not overwrite:
@@ -104,7 +117,7 @@ def training(command: Command, runs: list[Run], flags: list[str], overwrite: boo
     batch = Batch(due, profile, workers, after="afterok", resumes=True)
     if not prepare:
         return Order(submission, [batch])
-    arguments = ["prepare", command.data, f"--out={shards}", f"--shards={workers}"]
+    arguments = ["prepare", *command.data_arguments, f"--out={shards}", f"--shards={workers}"]
     first = Task("prepare", arguments, {}, shards_identity, profile.requeues)
     submission.tasks.insert(0, first)
     if shards.exists() and submission.adopt_if_done(first):
@@ -155,7 +168,7 @@ def evaluation(command: Command, split_seeds: range, flags: list[str]) -> Order:
     tasks = []
     for split in split_seeds:
         own = as_flags({"out": command.out, "first_split": split, "splits": 1, "workers": 1, "device": device})
-        arguments = ["evaluate", command.data, *flags, *own]
+        arguments = ["evaluate", *command.data_arguments, *flags, *own]
         tasks.append(Task(f"split-{split}", arguments, {"split": split}, requeues=profile.requeues))
     return Order(command.submission("evaluation", tasks), [Batch(tasks, profile, resumes=True)])
 

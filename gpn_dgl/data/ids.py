@@ -1,9 +1,11 @@
-"""Checks on the whole numbers in users' data: node ids and labels."""
+"""Node ids and labels: the checks on those that are numbers, and the stored form of users' own ids."""
 
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from gpn_dgl.arrays import ArrayFolder
 from gpn_dgl.errors import GpnError
 
 UNLABELLED = -1
@@ -25,6 +27,22 @@ def node_ids(given: np.ndarray, nodes: int, what: str) -> np.ndarray:
             f"the features describe nodes 0 to {nodes - 1}"
         )
     return given.astype(np.int32)
+
+
+def id_parts(ids: pa.Array | None) -> dict[str, np.ndarray]:
+    """The arrays that make up `ids`: whole numbers, or text as Arrow holds it."""
+    if ids is None or pa.types.is_integer(ids.type):
+        return {} if ids is None else {"ids": ids.to_numpy()}
+    _, offsets, content = ids.buffers()
+    kind = np.int64 if pa.types.is_large_string(ids.type) else np.int32
+    starts = np.frombuffer(offsets, kind, len(ids) + 1, ids.offset * kind().itemsize).astype(np.int64)
+    return {"ids": np.frombuffer(content or b"", np.uint8)[starts[0] : starts[-1]], "id_offsets": starts - starts[0]}
+
+
+def ids_from(arrays: ArrayFolder | dict[str, np.ndarray]) -> pa.Array | None:
+    if (ids := arrays.get("ids")) is None or (offsets := arrays.get("id_offsets")) is None:
+        return None if ids is None else pa.array(ids)
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(ids))
 
 
 def validated_labels(given: Any, nodes: int) -> np.ndarray:

@@ -20,8 +20,11 @@ _SPELLINGS = {
 }
 
 
-def node_arrays(arrays: Mapping[str, Any], features: Any = None) -> dict[str, Any]:
-    """The arguments of `Graph.from_arrays`, but for the edges, out of `arrays`, whose names are lower case."""
+def node_arrays(arrays: Mapping[str, Any], features: Any = None, default: Any = None) -> dict[str, Any]:
+    """The arguments of `Graph.from_arrays`, but for the edges, out of `arrays`, whose names are lower case.
+
+    `features` are already at hand, and `default` ones stand in if there are none.
+    """
     found = {} if features is None else {"features": features}
     for argument, spellings in _SPELLINGS.items():
         present = [name for name in spellings if name in arrays]
@@ -31,7 +34,7 @@ def node_arrays(arrays: Mapping[str, Any], features: Any = None) -> dict[str, An
             found.setdefault(argument, arrays[present[0]])
         elif argument in _SETS:
             _refuse_misnamed_set(arrays, argument)
-    if "features" not in found:
+    if found.setdefault("features", default) is None:
         raise GpnError(f"no node features: expected 'x' or 'feat', but found: {', '.join(arrays) or 'nothing'}")
     if "labels" not in found:
         log.info(f"No labels: expected 'y' or 'label', but found: {', '.join(arrays)}")

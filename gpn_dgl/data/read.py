@@ -3,39 +3,53 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from gpn_dgl.data.datasets import loader_for, loaders
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.npz import read_npz
 from gpn_dgl.data.ogb_folder import read_ogb_folder
+from gpn_dgl.data.pyg import from_pyg, is_pyg
+from gpn_dgl.data.schema import Schema
+from gpn_dgl.data.tables.source import Tables, as_tables
 from gpn_dgl.errors import GpnError, reading, suggestion
 
 if TYPE_CHECKING:
     from dgl import DGLGraph
 
-Data: TypeAlias = Union[str, os.PathLike[str], Graph, "DGLGraph"]
+Data: TypeAlias = Union[str, os.PathLike[str], Tables, tuple[Any, Any], Graph, "DGLGraph"]
 
 _DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
 
 
-def read_source(data: Data) -> Graph:
-    """A name, an `.npz` file, an OGB folder, a `dgl.save_graphs` file or a `DGLGraph`, validated.
+def read_source(data: Data, saved: Schema | None = None) -> Graph:
+    """A name, tables, an `.npz` file, an OGB folder, a `dgl.save_graphs` file, or a graph of DGL or PyG, validated.
+
+    Tables that a model is to score are read by its `saved` schema.
 
     >>> read_source("demo").features.shape
     (2000, 300)
     """
     if isinstance(data, Graph):
         return data
+    if tables := as_tables(data):
+        from gpn_dgl.data.tables.read import read_tables
+
+        return read_tables(tables, saved)
     if isinstance(data, str | os.PathLike):
         return _read_path(Path(data).expanduser())
+    if is_pyg(data):
+        return from_pyg(data)
 
     import dgl  # takes a second, which only DGL's own formats need to spend
 
     from gpn_dgl.data.dgl_graphs import from_dgl
 
     if not isinstance(data, dgl.DGLGraph):
-        raise GpnError(f"data must be a name, a path, a DGLGraph or a gpn_dgl.Graph, not {type(data).__name__}")
+        raise GpnError(
+            f"data must be a name, a path, (nodes, edges), a gpn_dgl.Tables or Graph, a DGLGraph or a PyG Data, "
+            f"not {type(data).__name__}"
+        )
     return from_dgl(data)
 
 
@@ -52,7 +66,10 @@ def named_graph(path: Path) -> Callable[[], Graph]:
     if load := loader_for(str(path)):
         return load
     if path.is_dir():
-        raise GpnError(f"{path} is neither an OGB folder (it has no raw/) nor a folder that `gpn-dgl prepare` wrote")
+        raise GpnError(
+            f"{path} has no nodes and edges as CSV, TSV or Parquet, and is neither an OGB folder (it has no raw/) "
+            "nor a folder that `gpn-dgl prepare` wrote"
+        )
     raise GpnError(f"{path} does not exist and is not the name of a graph{suggestion(str(path), loaders())}")
 
 
@@ -65,4 +82,4 @@ def _read_file(path: Path) -> Graph:
         return read_dgl_file(path)
     if path.suffix.lower() == ".npz" or start.startswith(b"PK"):
         return read_npz(path)
-    raise GpnError(f"{path} is neither an .npz file nor a file from dgl.save_graphs")
+    raise GpnError(f"{path} is neither an .npz file nor a file from dgl.save_graphs; a table of nodes needs --edges")

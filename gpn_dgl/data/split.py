@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 TRAIN_SHARE = 0.05
 VALID_SHARE = 0.15  # of what training leaves
+_MOST_TRAIN_SHARE = 0.5
 
 
 class Role(IntEnum):
@@ -60,13 +61,21 @@ def _mask(given: Any, nodes: int, role: Role) -> np.ndarray:
     return mask
 
 
-def drawn_split(labels: np.ndarray, seed: int) -> np.ndarray:
-    """The paper's split. Of each class, 5% train (at least one node), 15% of the rest validate, the others test."""
+def share_for_few_labels(labels: np.ndarray) -> float:
+    """As many training nodes as if all nodes had a label, but no more than half of those that do."""
+    return min(TRAIN_SHARE * (len(labels) / max(1, int((labels != UNLABELLED).sum()))), _MOST_TRAIN_SHARE)
+
+
+def drawn_split(labels: np.ndarray, seed: int, train_share: float = TRAIN_SHARE) -> np.ndarray:
+    """The paper's split. Of each class, 5% train (at least one node), 15% of the rest validate, the others test.
+
+    A larger share for training is also the share of the rest that validates.
+    """
     roles = np.zeros(len(labels), np.int8)
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels != UNLABELLED))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     for members in np.split(by_class, np.flatnonzero(np.diff(labels[by_class])) + 1):
-        train = max(1, round(TRAIN_SHARE * len(members)))
-        valid = train + round(VALID_SHARE * (len(members) - train))
+        train = max(1, round(train_share * len(members)))
+        valid = train + round(max(VALID_SHARE, train_share) * (len(members) - train))
         roles[members[:train]], roles[members[train:valid]], roles[members[valid:]] = Role.TRAIN, Role.VALID, Role.TEST
     return roles

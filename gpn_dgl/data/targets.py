@@ -7,6 +7,7 @@ import numpy as np
 
 from gpn_dgl.arrays import sample_of
 from gpn_dgl.data.ids import UNLABELLED
+from gpn_dgl.data.schema import NO_SCHEMA, Schema
 from gpn_dgl.data.split import Role, drawn_split
 from gpn_dgl.errors import GpnError
 
@@ -27,19 +28,24 @@ class Targets:
     held_out: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # validation nodes, ascending
 
     @classmethod
-    def from_labels(cls, labels: np.ndarray, roles: np.ndarray | None, split_seed: int) -> "Targets":
+    def from_labels(
+        cls, labels: np.ndarray, roles: np.ndarray | None, split_seed: int, schema: Schema = NO_SCHEMA
+    ) -> "Targets":
         if (labels == UNLABELLED).all():
             raise GpnError("the training set is empty: no node has a label")
         origin = "from the data"
         if roles is None:
-            roles, origin = drawn_split(labels, split_seed), f"drawn by class with split_seed {split_seed}"
+            roles, origin = (
+                drawn_split(labels, split_seed, schema.train_share),
+                f"drawn by class with split_seed {split_seed}",
+            )
         classes = np.unique(labels[roles == Role.TRAIN])
         if len(classes) == 0:
             raise GpnError("the training set is empty: the data's split has no labelled training node")
         if len(classes) == 1:
             raise GpnError(
-                f"every training node has the label {classes[0]}; at least two classes are needed "
-                "(a negative label means unlabelled)"
+                f"every training node has the label {schema.named(classes)[0]}; at least two classes are needed "
+                f"(a {'blank' if schema else 'negative label'} means unlabelled)"
             )
         if len(classes) > MAX_CLASSES:
             raise GpnError(f"the training nodes have {len(classes):,} different labels; the limit is {MAX_CLASSES:,}")

@@ -8,35 +8,56 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gpn_dgl.arrays import fingerprint
+from gpn_dgl.arrays import ArrayFolder, fingerprint
 from gpn_dgl.data.ids import node_ids
+from gpn_dgl.data.symmetric_csr import symmetric_csr
 from gpn_dgl.errors import GpnError
 from gpn_dgl.memory import LARGER_HOST, require_host_memory
 
 log = logging.getLogger(__name__)
 
 MAX_NODES = 2**31 - 1
-_BYTES_PER_KEY = 16
+WEIGHT_RANGE = 1e-30, 1e30  # sums of them stay within float32
+WEIGHT_RULE = "a weight must be 0, or from 1e-30 to 1e30"
+_BYTES_PER_END = 14
 
 
 @dataclass(frozen=True, eq=False)
 class Topology:
-    """Symmetric CSR adjacency with sorted neighbours: 64-bit offsets and 32-bit node ids."""
+    """Symmetric CSR adjacency with sorted neighbours: 64-bit offsets and 32-bit node ids.
+
+    `weights` stand beside `indices`. A self-loop weighs the mean of its node's edges, or 1 if there are none.
+    """
 
     indptr: np.ndarray
     indices: np.ndarray
+    weights: np.ndarray | None = None
 
     @classmethod
-    def from_edges(cls, edges: Any, nodes: int) -> "Topology":
-        """`edges` is 2 x E or E x 2, in any order and direction, with or without repeats and self-loops."""
-        if nodes > MAX_NODES:
-            raise GpnError(f"the graph has {nodes:,} nodes; the limit is {MAX_NODES:,}")
-        source, target = _endpoints(np.asarray(edges), nodes)
-        topology = cls(*_symmetric_csr(source, target, nodes))
+    def from_edges(cls, edges: Any, nodes: int, weights: Any = None) -> "Topology":
+        """`edges` is 2 x E or E x 2, in any order and direction, with or without repeats and self-loops.
 
-        loops = np.count_nonzero(source == target)
+        The weights of repeated and reversed edges add up, and an edge that weighs nothing is none.
+
+        >>> Topology.from_edges([[0, 1, 1], [1, 0, 2]], 3, weights=[1, 2, 5]).adjacency().toarray().tolist()
+        [[3.0, 3.0, 0.0], [3.0, 4.0, 5.0], [0.0, 5.0, 5.0]]
+        """
+        require_few_nodes(nodes)
+        source, target = _endpoints(np.asarray(edges), nodes)
+        read, loops, weightless = len(source), np.count_nonzero(source == target), 0
+        needed = _BYTES_PER_END * (2 * read + nodes) * (1 if weights is None else 2)
+        require_host_memory(needed, f"sorting {read:,} edges", LARGER_HOST)
+        if weights is not None:
+            weights = _validated_weights(np.asarray(weights), read).astype(np.float32)
+            weights[source == target] = 0
+            if weightless := int(read - np.count_nonzero(weights) - loops):
+                source, target, weights = (part[weights > 0] for part in (source, target, weights))
+        topology = cls(*symmetric_csr(source, target, weights, nodes))
+
         log.info(
-            f"Edges: {len(source):,} read, {len(source) - loops - topology.edges:,} repeated or reversed merged, "
+            f"Edges: {read:,} read, {f'{weightless:,} of weight 0 left out, ' if weightless else ''}"
+            f"{read - loops - weightless - topology.edges:,} repeated or reversed "
+            f"{'merged' if weights is None else 'added up'}, "
             f"{loops:,} self-loops replaced by one on each node; {topology.edges:,} undirected, "
             f"{np.count_nonzero(topology.degrees == 1):,} isolated nodes"
         )
@@ -58,26 +79,52 @@ class Topology:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.indptr, self.indices)
+        return fingerprint(*self.arrays.values())
+
+    @cached_property
+    def strengths(self) -> np.ndarray:
+        """Each node's sum of weights, which without weights is its degree."""
+        if self.weights is None:
+            return self.degrees
+        return np.add.reduceat(self.weights, self.indptr[:-1], dtype=np.float64)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        structure = {"indptr": self.indptr, "indices": self.indices}
+        return structure if self.weights is None else structure | {"weights": self.weights}
+
+    @classmethod
+    def from_arrays(cls, arrays: ArrayFolder | dict[str, np.ndarray]) -> "Topology":
+        return cls(arrays["indptr"], arrays["indices"], arrays.get("weights"))
+
+    def neighbours(self, node: int) -> np.ndarray:
+        with_itself = self.indices[self.indptr[node] : self.indptr[node + 1]]
+        return with_itself[with_itself != node]
 
     def adjacency(self) -> sp.csr_matrix:
-        ones = np.ones(len(self.indices), bool)
-        return sp.csr_matrix((ones, self.indices, self.indptr), shape=(self.nodes, self.nodes))
+        values = np.ones(len(self.indices), bool) if self.weights is None else self.weights
+        return sp.csr_matrix((values, self.indices, self.indptr), shape=(self.nodes, self.nodes))
 
 
-def _symmetric_csr(source: np.ndarray, target: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """By sorting 64-bit keys, which NumPy does with SIMD and without the cache misses of a counting sort."""
-    count = 2 * len(source) + nodes
-    require_host_memory(_BYTES_PER_KEY * count, f"sorting {len(source):,} edges", LARGER_HOST)
-    keys, everyone = np.empty(count, "<u8"), np.arange(nodes, dtype=np.int32)
-    columns, rows = keys.view("<i4").reshape(-1, 2).T
-    np.concatenate([source, target, everyone], out=rows)
-    np.concatenate([target, source, everyone], out=columns)
-    keys.sort()
-    fresh = np.ones(count, bool)
-    np.not_equal(keys[1:], keys[:-1], out=fresh[1:])
-    starts = np.searchsorted(keys, np.arange(nodes + 1, dtype=np.uint64) << np.uint64(32))
-    return starts - np.searchsorted(np.flatnonzero(~fresh), starts), columns[fresh]
+def require_few_nodes(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise GpnError(f"the graph has {nodes:,} nodes; the limit is {MAX_NODES:,}")
+
+
+def bad_weights(weights: np.ndarray) -> np.ndarray:
+    """The places of those that break `WEIGHT_RULE`."""
+    return np.flatnonzero(~((weights >= WEIGHT_RANGE[0]) & (weights <= WEIGHT_RANGE[1]) | (weights == 0)))
+
+
+def _validated_weights(weights: np.ndarray, edges: int) -> np.ndarray:
+    if weights.dtype.kind not in "biuf" or weights.shape not in ((edges,), (edges, 1)):
+        raise GpnError(
+            f"weights must be one number for each of the {edges:,} edges, not {weights.dtype} of shape {weights.shape}"
+        )
+    weights = weights.ravel().astype(np.float64, copy=False)
+    if len(bad := bad_weights(weights)):
+        raise GpnError(f"edge {bad[0]} has the weight {weights[bad[0]]:g}; {WEIGHT_RULE}")
+    return weights
 
 
 def _endpoints(edges: np.ndarray, nodes: int) -> np.ndarray:

@@ -150,7 +150,7 @@ def _trained(
     log_probabilities: Callable[[Tensor], Tensor] = lambda logits: logits.log_softmax(1),
 ) -> Classifier:
     features, (nodes, labels) = problem.view.graph.features, problem.labelled(Role.TRAIN)
-    scaling = FeatureScaling.fit(paper_scaling(features), features, nodes.numpy())
+    scaling = FeatureScaling.fit(paper_scaling(problem.view.graph), features, nodes.numpy())
     inputs: Inputs = as_inputs(scaling(features), _CPU)
 
     def logits() -> Tensor:

@@ -13,6 +13,7 @@ from gpn_dgl.evaluation.metrics import Figures, detection, is_right, mean, quali
 from gpn_dgl.evaluation.posterior_networks import PosteriorNetwork
 from gpn_dgl.evaluation.problem import Answers, Predictor, Problem, encoded
 from gpn_dgl.evaluation.trial import NOISE_SHARES, Trial
+from gpn_dgl.model.projection import on_main_axes
 from gpn_dgl.training.metrics import set_figures
 
 _PICTURED_METHODS, _PICTURED_NODES = ("gpn", "paper"), 1500
@@ -108,10 +109,7 @@ def _picture(predictor: Predictor, method: str, problem: Problem) -> dict[str, l
         return None
     nodes = sample_of(np.flatnonzero(problem.targets.roles == Role.TEST), _PICTURED_NODES)
     raw = problem.view.graph.features[nodes]
-    points = predictor.latent(raw).double()
-    points = torch.nn.functional.pad(points - points.median(0).values, (0, 1))  # a second axis, if there is one only
-    directions = torch.nn.functional.normalize(points)  # so that a far point does not decide the axes
-    x, y = (points @ torch.linalg.eigh(directions.T @ directions).eigenvectors[:, [-1, -2]]).T
+    x, y = on_main_axes(predictor.latent(raw)).T
     evidence = predictor.encode(raw, predictor.scaling(raw)).sum(1).log10().cpu().double()
     labels = [int(problem.targets.classes[index]) if index >= 0 else None for index in problem.targets.index[nodes]]
     columns = {"x": x, "y": y, "log10_evidence": evidence}

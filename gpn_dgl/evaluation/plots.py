@@ -61,7 +61,7 @@ def latent_space(records: list[dict[str, Any]]) -> Figure | None:
     for (method, points), (by_class, by_evidence) in zip(shown.items(), grid, strict=True):
         x, y, evidence = (np.array(points[name]) for name in ("x", "y", "log10_evidence"))
         _by_class(by_class, x, y, np.array(points["label"]))
-        by_class.set(title=f"{method}: test nodes by class", xlim=_bulk(x), ylim=_bulk(y))
+        by_class.set(title=f"{method}: test nodes by class", xlim=bulk(x), ylim=bulk(y))
         low, high = np.quantile(evidence, [0.05, 0.99])
         dots = by_evidence.scatter(x, y, s=7, c=evidence, vmin=low, vmax=high)
         by_evidence.set_title(f"{method}: own evidence")
@@ -80,7 +80,7 @@ def _by_class(axes: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray) -> N
         axes.legend()
 
 
-def _bulk(values: np.ndarray) -> tuple[float, float]:
+def bulk(values: np.ndarray) -> tuple[float, float]:
     """Limits that a few far points do not stretch."""
     low, high = np.quantile(values, [0.005, 0.995])
     margin = 0.15 * (high - low) or 1

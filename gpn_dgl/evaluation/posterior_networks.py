@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from gpn_dgl.data.features import Features
-from gpn_dgl.data.scaling import FeatureScaling, suggested_scaling
+from gpn_dgl.data.graph import Graph
+from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.data.split import Role
 from gpn_dgl.evaluation.fitting import fit_by_validation
 from gpn_dgl.evaluation.problem import Answers, Problem, View
@@ -98,14 +99,16 @@ def log_diffusion(problem: Problem) -> PosteriorNetwork:
     return method
 
 
-def paper_scaling(features: Features) -> str:
+def paper_scaling(graph: Graph) -> str:
     """The paper's graphs all have word counts. Its scaling would erase any other features."""
-    return "binary-row" if suggested_scaling(features) == "row" else "standard"
+    if graph.suggested_scaling != "row":
+        return "standard"
+    return "row" if graph.schema.scaling else "binary-row"
 
 
 def _paper_choices(problem: Problem) -> dict[str, Any]:
     shared = {name: getattr(problem.settings, name) for name in ("seed", "split_seed", "epochs", "patience", "memory")}
-    return {"preset": problem.paper_preset, "scaling": paper_scaling(problem.graph.features), **shared}
+    return {"preset": problem.paper_preset, "scaling": paper_scaling(problem.view.graph), **shared}
 
 
 def _trained(problem: Problem, choices: dict[str, Any]) -> PosteriorNetwork:

@@ -44,6 +44,8 @@ class EvaluationJob:
             settings, left_out = first.clean.problem.settings.to_dict(), first.left_out_classes.tolist()
         if graph.roles is not None:
             log.info("The data has its own split, which every trial keeps: they differ in their seeds alone")
+        if graph.topology.weights is not None:
+            log.info("Only the methods that diffuse by PPR use the edges' weights")
         if "left-out" in study.experiments and not left_out:
             if study.experiments == ("left-out",):
                 raise GpnError("the experiment left-out needs at least three classes")

@@ -22,10 +22,12 @@ def shifted(topology: Topology, labels: np.ndarray, kind: str, share: float, rng
     """Replaces that share of all edges by as many new ones.
 
     `random` takes any and adds any. `dice` takes edges within a class, while they last, and adds between classes.
+    The new edges take the weights of the old.
     """
     nodes = topology.nodes
     edges = np.stack([np.repeat(np.arange(nodes), topology.degrees), topology.indices])
-    edges = edges[:, edges[0] < edges[1]]
+    once = edges[0] < edges[1]
+    edges = edges[:, once]
     within_a_class = (labels[edges[0]] == labels[edges[1]]) & (labels[edges[0]] >= 0)
     candidates = np.flatnonzero(within_a_class) if kind == "dice" else np.arange(topology.edges)
     dropped = rng.permutation(candidates)[: round(share * topology.edges)]
@@ -39,4 +41,5 @@ def shifted(topology: Topology, labels: np.ndarray, kind: str, share: float, rng
         allowed = labels[low] != labels[high] if kind == "dice" else low != high
         added = np.union1d(added, np.setdiff1d((low * nodes + high)[allowed], taken))
     added = rng.permutation(added)[: len(dropped)]
-    return Topology.from_edges(np.hstack([np.delete(edges, dropped[: len(added)], 1), np.divmod(added, nodes)]), nodes)
+    edges[:, dropped[: len(added)]] = np.divmod(added, nodes)
+    return Topology.from_edges(edges, nodes, None if topology.weights is None else topology.weights[once])

@@ -35,7 +35,8 @@ class Trial:
     @cached_property
     def clean(self) -> Methods:
         graph = self.view.graph
-        return Methods(self._problem(drawn_split(graph.labels, self.split) if graph.roles is None else graph.roles))
+        roles = drawn_split(graph.labels, self.split, graph.schema.train_share) if graph.roles is None else graph.roles
+        return Methods(self._problem(roles))
 
     @property
     def left_out_classes(self) -> np.ndarray:
@@ -83,7 +84,7 @@ class Trial:
 
     def _problem(self, roles: np.ndarray) -> Problem:
         graph = self.view.graph
-        targets = Targets.from_labels(graph.labels, roles, self.split)
+        targets = Targets.from_labels(graph.labels, roles, self.split, graph.schema)
         for role in (Role.VALID, Role.TEST):
             if not len(targets.seen(role)):
                 raise GpnError(f"evaluate needs {role.word} nodes of the classes that it trains on, and there are none")

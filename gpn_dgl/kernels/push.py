@@ -7,6 +7,9 @@ settles the share `teleport` of r[u] and spreads the rest evenly over its neighb
   closer to it, and a hub, which is rarely pushed, appears in its neighbours' rows.
 - A hub gets a finer tolerance as a source. Otherwise its neighbours would never receive enough to be pushed.
 
+With weights, the rest is spread in proportion to them. A self-loop weighs its node's mean, so its share stays the same.
+The test for a push still counts edges, which bounds the work however the weights are scaled.
+
 Residuals live in a hash table whose size follows from the tolerance, so a row costs the same in a graph of any size.
 """
 
@@ -25,13 +28,14 @@ _HUB_RESOLUTION = 16  # a source's tolerance is at most 1 / (this times its degr
 _SLOTS_TIMES_EPSILON = 3  # a row reaches about 0.2/epsilon nodes, and collisions are costly
 _LARGEST_FIRST_TABLE = 1 << 20
 _GROWTH = 4
+_LEAST_RELATIVE_WEIGHT = 1e-12  # a residual that rounded to zero would mark its slot as free
 
 
 class PushRows(NamedTuple):
     """For each source: its largest entries, padded with weight 0, and the mass that was never settled.
 
-    An entry for node v is below the truth by at most epsilon·degree(v). The whole row, before it is cut,
-    is below the truth by exactly `unsettled`.
+    Without edge weights, an entry for node v is below the truth by at most epsilon·degree(v). The whole row, before
+    it is cut, is always below the truth by exactly `unsettled`.
     """
 
     nodes: np.ndarray
@@ -55,6 +59,12 @@ class Table(NamedTuple):
         return cls(2**bits, 2**bits // 2, SLOT_MULTIPLIER, 32 - bits)
 
 
+def _relative_weights(topology: Topology) -> np.ndarray:
+    """Each edge's weight over the mean of its row."""
+    relative = np.repeat((topology.strengths / topology.degrees).astype(np.float32), topology.degrees)
+    return np.divide(topology.arrays["weights"], relative, out=relative).clip(min=_LEAST_RELATIVE_WEIGHT, out=relative)
+
+
 class ForwardPush:
     """A row depends only on its source: not on the other sources, nor on the number of threads."""
 
@@ -63,6 +73,8 @@ class ForwardPush:
         # Beside each edge, its end's degree costs no cache miss. Capping it only makes a huge hub push sooner.
         capped = self._degrees.clip(max=np.iinfo(np.int16).max).astype(np.int16)
         self._on_host = [*map(torch.from_numpy, (topology.indptr, topology.indices, capped[topology.indices]))]
+        if topology.weights is not None:
+            self._on_host.append(torch.from_numpy(_relative_weights(topology)))
         self._on_device = [part.to(device) for part in self._on_host]
         self._first_slots = min(_SLOTS_TIMES_EPSILON / epsilon, _LARGEST_FIRST_TABLE)
 

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from gpn_dgl.kernels import formulas
 from gpn_dgl.kernels.formulas import OUTGROWN, VISITED
-from gpn_dgl.kernels.prefetch import prefetch
 from gpn_dgl.kernels.push import Table
+from gpn_dgl.prefetch import prefetch
 
 _pushed_mass = njit(inline="always")(formulas.pushed_mass)
 _RESIDUAL, _NODE = 0, 1  # the two words of a slot, which is free while its residual is zero
@@ -25,14 +25,16 @@ _ONE = uint64(1)
 def push(
     graph: Sequence[Tensor], work: Sequence[Tensor], teleport: float, table: Table, outputs: Sequence[Tensor]
 ) -> None:
-    arrays = (tuple(tensor.numpy() for tensor in tensors) for tensors in (graph, work, outputs))
-    _push(*arrays, teleport, tuple(table), numba.get_num_threads())
+    arrays = (tuple(tensor.numpy() for tensor in tensors) for tensors in (graph[:3], work, outputs))
+    _push(*arrays, graph[3].numpy() if graph[3:] else None, teleport, tuple(table), numba.get_num_threads())
 
 
 @njit(parallel=True, cache=True)
-def _push(graph: tuple, work: tuple, outputs: tuple, teleport: float, table: tuple, threads: int) -> None:
+def _push(
+    graph: tuple, work: tuple, outputs: tuple, relative: ndarray | None, teleport: float, table: tuple, threads: int
+) -> None:
     for thread in prange(threads):
-        _push_share(graph, work, outputs, teleport, table, thread, threads)
+        _push_share(graph, work, outputs, relative, teleport, table, thread, threads)
 
 
 @njit(inline="always")
@@ -42,8 +44,16 @@ def _word(slot: uint64, word: int) -> uint64:
 
 @njit(cache=True, error_model="numpy")
 def _push_share(
-    graph: tuple, work: tuple, outputs: tuple, teleport: float, table: tuple, first: int, stride: int
+    graph: tuple,
+    work: tuple,
+    outputs: tuple,
+    relative: ndarray | None,
+    teleport: float,
+    table: tuple,
+    first: int,
+    stride: int,
 ) -> None:
+    """Without `relative` weights, numba compiles their branches away."""
     indptr, indices, end_degrees = graph[0].view(uint64), graph[1].view(uint32), graph[2]
     (sources, tolerances), (nodes, weights, unsettled) = work, outputs
     slots, capacity, multiplier, shift = table[0], uint64(table[1]), uint32(table[2]), uint32(table[3])
@@ -68,6 +78,8 @@ def _push_share(
                 for entry in (start, (start + end) >> _ONE, end - _ONE):
                     prefetch(indices, entry)
                     prefetch(end_degrees, entry)
+                    if relative is not None:
+                        prefetch(relative, entry)
             upcoming_count = uint64(0)
             for place in range(waiting):
                 own, degree = frontier[place], ends[place] - starts[place]
@@ -83,7 +95,8 @@ def _push_share(
                     while min(uint32(words[_word(slot, _NODE)] ^ neighbour), words[_word(slot, _RESIDUAL)]):
                         slot = (slot + _ONE) & wrap  # taken, and by another node
                     before, limit = floats[_word(slot, _RESIDUAL)], tolerance * float32(end_degrees[entry])
-                    floats[_word(slot, _RESIDUAL)] = after = before + float32(share)
+                    arriving = float32(share) if relative is None else float32(share) * relative[entry]
+                    floats[_word(slot, _RESIDUAL)] = after = before + arriving
                     words[_word(slot, _NODE)] = neighbour
                     reached[reached_count] = upcoming[upcoming_count] = slot
                     reached_count += uint64(before == 0)

@@ -47,7 +47,16 @@ def push(
     lists = torch.empty(programs, 2, table.capacity, dtype=torch.int32, device=device)
     scalars = teleport, table.slots, table.capacity, rows
     push_kernel[(programs,)](
-        *graph, *work, *scalars, tenants, masses, lists, *outputs, **sizes(top_k, table), **ONE_WARP
+        *graph[:3],
+        graph[3] if graph[3:] else None,
+        *work,
+        *scalars,
+        tenants,
+        masses,
+        lists,
+        *outputs,
+        **sizes(top_k, table),
+        **ONE_WARP,
     )
 
 
@@ -90,6 +99,7 @@ def push_kernel(
     indptr: tl.tensor,
     indices: tl.tensor,
     end_degrees: tl.tensor,
+    relative: tl.tensor,
     sources: tl.tensor,
     tolerances: tl.tensor,
     teleport: tl.tensor,
@@ -140,7 +150,12 @@ def push_kernel(
                 live = (entry + lane < end) & (neighbour != node)
                 slot = _claim(tenants, slots, _first_slot(neighbour, MULTIPLIER, SHIFT), neighbour, live)
                 before = tl.load(residual + slot, mask=live, other=0.0)
-                after = tl.maximum(before + share, _VISITED)
+                if relative is None:
+                    after = tl.maximum(before + share, _VISITED)
+                else:
+                    after = tl.maximum(
+                        before + share * tl.load(relative + entry + lane, mask=live, other=0.0), _VISITED
+                    )
                 tl.store(residual + slot, after, mask=live)
                 reached_count += _append(reached, reached_count, capacity, slot, live & (before == 0))
                 waiting += _append(queue, head + waiting, capacity, slot, live & (before < limit) & (after >= limit))

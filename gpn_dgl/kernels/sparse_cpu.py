@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from gpn_dgl.kernels.lanes import WIDTH, full, load_some, store_some
-from gpn_dgl.kernels.prefetch import prefetch
+from gpn_dgl.prefetch import prefetch
 
 _COLUMNS = 2 * WIDTH  # summed in one pass over a row
 _ENTRIES_AHEAD, _LINES_AHEAD = 24, 4

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpn_dgl.arrays import ArrayFolder, fingerprint, row_blocks
+from gpn_dgl.arrays import MANIFEST, ArrayFolder, fingerprint, row_blocks
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.drafts import Draft, cache_entry
 from gpn_dgl.errors import advising
@@ -51,14 +51,14 @@ def build_operator(
         operator = PowerIteration(topology, settings.teleport, settings.power_steps)
         return BuiltOperator(operator, None, 0.0, {"operator": "power"})
 
-    identity = {"topology": topology_id, **{name: getattr(settings, name) for name in ("teleport", "epsilon", "top_k")}}
+    identity = _identity(topology_id, settings)
     key = fingerprint(PPR_ROWS, _ALGORITHM, identity, group.device.type)
 
     draft: Draft  # the leader's
 
     def find() -> tuple[ArrayFolder | None, int]:
         nonlocal draft
-        if kept and kept.exists() and (rows := _kept_rows(kept)).info["identity"] == identity:
+        if rows := _kept_rows(kept, identity):
             return rows, topology.nodes
         entry = stack.enter_context(cache_entry(cache_folder("ppr") / key, PPR_ROWS))
         if isinstance(entry, ArrayFolder):
@@ -74,7 +74,8 @@ def build_operator(
         draft.add(rows._asdict())
 
     def finish() -> ArrayFolder:
-        draft.info["report"] = push_report(draft["weights"].sum(1), draft["unsettled"], settings.epsilon)
+        bound = settings.epsilon if topology.weights is None else None
+        draft.info["report"] = push_report(draft["weights"].sum(1), draft["unsettled"], bound)
         return draft.finish(PPR_ROWS)
 
     with ExitStack() as stack:
@@ -84,13 +85,32 @@ def build_operator(
         folder = found or group.on_leader(finish)
     report, seconds = {"operator": "push", "reused": bool(found), **folder.info["report"]}, folder.info["seconds"]
     if group.is_leader:
+        error = f"each entry is within {settings.epsilon:g} x its node's degree"
+        if topology.weights is not None:
+            error = f"before it is cut, a row lacks {report['row_error_mean']:.0%}"
         log.info(
             f"PPR ({'reused' if found else f'{seconds:.2f} s'}): the top {settings.top_k} hold "
-            f"{report['mass_kept_mean']:.0%} of a row's mass on average; "
-            f"each entry is within {settings.epsilon:g} x its node's degree"
+            f"{report['mass_kept_mean']:.0%} of a row's mass on average; {error}"
         )
-    rows = PushRows(*(folder[name] for name in PushRows._fields))
-    return BuiltOperator(PushMatrix(rows, topology.degrees, settings.evening), folder.path, seconds, report)
+    return BuiltOperator(_stored_matrix(folder, topology, settings), folder.path, seconds, report)
+
+
+class OperatorsForRows:
+    """Gives a lone worker an operator that has the ascending rows that it asks for. Only those are pushed."""
+
+    def __init__(self, topology: Topology, topology_id: str, settings: Settings, kept: Path) -> None:
+        self._topology, self._settings = topology, settings
+        self._whole: Operator | None = None
+        if settings.operator == "power":
+            self._whole = PowerIteration(topology, settings.teleport, settings.power_steps)
+        elif folder := _kept_rows(kept, _identity(topology_id, settings)):
+            self._whole = _stored_matrix(folder, topology, settings)
+        else:
+            parameters = settings.teleport, settings.epsilon, settings.top_k
+            self._push = ForwardPush(topology, *parameters, torch.device("cpu"))
+
+    def __call__(self, rows: np.ndarray) -> Operator:
+        return self._whole or PushMatrix(self._push(rows), self._topology.degrees, self._settings.evening, rows)
 
 
 def whole_diffusion(topology: Topology, settings: Settings, device: torch.device, cached: bool = True) -> Diffusion:
@@ -104,9 +124,20 @@ def whole_diffusion(topology: Topology, settings: Settings, device: torch.device
     return operator.diffusion(everyone, ShardPlacement(group, np.zeros(topology.nodes, np.int16)))
 
 
-def _kept_rows(folder: Path) -> ArrayFolder:
+def _identity(topology_id: str, settings: Settings) -> dict[str, Any]:
+    return {"topology": topology_id, **{name: getattr(settings, name) for name in ("teleport", "epsilon", "top_k")}}
+
+
+def _kept_rows(folder: Path | None, identity: dict[str, Any]) -> ArrayFolder | None:
+    if not (folder and folder.exists()):
+        return None
     with advising(f"Delete {folder}, and its rows will be computed again"):
-        return ArrayFolder.open(folder, PPR_ROWS)
+        is_for_this_graph = PPR_ROWS.read(folder / MANIFEST).get("identity") == identity
+        return ArrayFolder.open(folder, PPR_ROWS) if is_for_this_graph else None
+
+
+def _stored_matrix(folder: ArrayFolder, topology: Topology, settings: Settings) -> PushMatrix:
+    return PushMatrix(PushRows(*(folder[name] for name in PushRows._fields)), topology.degrees, settings.evening)
 
 
 def pushed_blocks(

@@ -2,17 +2,20 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from gpn_dgl.arrays import MANIFEST, ArrayFolder, fingerprint, row_blocks
 from gpn_dgl.data.features import Features, feature_parts, is_mapped, stored_values
 from gpn_dgl.data.graph import Graph
+from gpn_dgl.data.ids import id_parts, ids_from
 from gpn_dgl.data.read import Data, read_source
-from gpn_dgl.data.scaling import suggested_scaling
+from gpn_dgl.data.schema import Schema
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.drafts import Draft, cache_entry, drafting
 from gpn_dgl.errors import GpnError, advising
@@ -22,7 +25,7 @@ from gpn_dgl.parallel.partition import partition, partition_report
 
 log = logging.getLogger(__name__)
 
-SHARDS = Format("gpn-dgl-shards", 1)
+SHARDS = Format("gpn-dgl-shards", 2)
 _BLOCK_VALUES = 1 << 20
 
 
@@ -39,7 +42,15 @@ class Shards:
 
     @property
     def topology(self) -> Topology:
-        return Topology(self.arrays["indptr"], self.arrays["indices"])
+        return Topology.from_arrays(self.arrays)
+
+    @property
+    def ids(self) -> pa.Array | None:
+        return ids_from(self.arrays)
+
+    @property
+    def schema(self) -> Schema:
+        return Schema.from_dict(self.info.get("schema"))
 
     @property
     def owner(self) -> np.ndarray:
@@ -61,13 +72,26 @@ class Shards:
         indices, indptr = self.arrays[f"shard-{shard}/indices"], self.arrays[f"shard-{shard}/indptr"]
         return sp.csr_matrix((values, indices, indptr), shape=(len(indptr) - 1, self.info["features"]))
 
-    def to_graph(self) -> Graph:
-        blocks = [self.features(shard) for shard in range(self.info["shards"])]
-        advice = f"use as many workers as there are shards ({len(blocks)}), or prepare the original data again"
-        require_host_memory(2 * sum(stored_values(block).nbytes for block in blocks), "joining the shards", advice)
+    def feature_rows(self, nodes: np.ndarray) -> Features:
+        """Of any nodes, whichever shards they are in."""
+        owners, blocks = self.owner[nodes], []
+        for shard in np.unique(owners):
+            blocks.append(self.features(shard)[np.searchsorted(self._members[shard], nodes[owners == shard])])
         stacked = sp.vstack(blocks, "csr") if self.info["sparse"] else np.concatenate(blocks)
-        features = stacked[np.argsort(np.argsort(self.owner, kind="stable"))]
-        return Graph(self.topology, features, self.labels, self.roles, self.info["ogb_name"])
+        blocks.clear()
+        return stacked[np.argsort(np.argsort(owners, kind="stable"))]
+
+    @cached_property
+    def _members(self) -> list[np.ndarray]:
+        return np.split(np.argsort(self.owner, kind="stable"), np.cumsum(self.info["report"]["shard_nodes"]))
+
+    def to_graph(self) -> Graph:
+        count = self.info["shards"]
+        needed = 2 * sum(stored_values(self.features(shard)).nbytes for shard in range(count))
+        advice = f"use as many workers as there are shards ({count}), or prepare the original data again"
+        require_host_memory(needed, "joining the shards", advice)
+        features = self.feature_rows(np.arange(self.info["nodes"]))
+        return Graph(self.topology, features, self.labels, self.roles, self.info["ogb_name"], self.ids, self.schema)
 
 
 def write_shards(data: Data, shards: int, folder: Path) -> Shards:
@@ -77,7 +101,7 @@ def write_shards(data: Data, shards: int, folder: Path) -> Shards:
     graph = read_graph(data)
     content = graph.fingerprint()
     with drafting(folder, fingerprint(SHARDS, content, graph.ogb_name, shards)) as draft:
-        if not (there := _prepared(folder)):
+        if not (there := prepared_shards(folder)):
             return _written(draft, graph, content, shards)
     if (there.info["fingerprint"], there.info["shards"]) != (content, shards):
         held = "other data" if there.info["fingerprint"] != content else f"{there.info['shards']} shard(s)"
@@ -85,12 +109,12 @@ def write_shards(data: Data, shards: int, folder: Path) -> Shards:
     return there
 
 
-def shards_for(data: Data, workers: int) -> Shards:
+def shards_for(data: Data, workers: int, saved: Schema | None = None) -> Shards:
     """A prepared folder as it is, if it has a shard for each worker; else shards from the cache, or new ones."""
-    prepared = _prepared(data)
+    prepared = prepared_shards(data)
     if prepared and prepared.info["shards"] == workers:
         return prepared
-    graph = prepared.to_graph() if prepared else read_source(data)
+    graph = prepared.to_graph() if prepared else read_source(data, saved)
     content = graph.fingerprint()
     if workers == 1 and not is_mapped(graph.features):  # a user's file could change during the run
         owner = partition(graph, 1)
@@ -99,13 +123,13 @@ def shards_for(data: Data, workers: int) -> Shards:
         return _written(entry, graph, content, workers) if isinstance(entry, Draft) else Shards.of(entry)
 
 
-def read_graph(data: Data) -> Graph:
-    """Any DATA as one validated graph: a name, a file, an OGB or prepared folder, or a `DGLGraph`."""
-    prepared = _prepared(data)
-    return prepared.to_graph() if prepared else read_source(data)
+def read_graph(data: Data, saved: Schema | None = None) -> Graph:
+    """Any DATA as one validated graph: a name, tables, a file, an OGB or prepared folder, or a graph of DGL or PyG."""
+    prepared = prepared_shards(data)
+    return prepared.to_graph() if prepared else read_source(data, saved)
 
 
-def _prepared(data: Data) -> Shards | None:
+def prepared_shards(data: Data) -> Shards | None:
     if isinstance(data, str | Path) and (Path(data).expanduser() / MANIFEST).exists():
         with advising(f"Delete {data}, and prepare it again"):
             return Shards.of(ArrayFolder.open(Path(data).expanduser(), SHARDS))
@@ -132,12 +156,7 @@ def _written(draft: Draft, graph: Graph, content: str, shards: int) -> Shards:
 
 
 def _common(graph: Graph, owner: np.ndarray) -> dict[str, np.ndarray]:
-    arrays = {
-        "indptr": graph.topology.indptr,
-        "indices": graph.topology.indices,
-        "owner": owner,
-        "labels": graph.labels,
-    }
+    arrays = graph.topology.arrays | id_parts(graph.ids) | {"owner": owner, "labels": graph.labels}
     return arrays if graph.roles is None else arrays | {"roles": graph.roles}
 
 
@@ -160,8 +179,9 @@ def _manifest(graph: Graph, content: str, owner: np.ndarray, shards: int) -> dic
         "edges": graph.topology.edges,
         "features": graph.features.shape[1],
         "sparse": sp.issparse(graph.features),
-        "suggested_scaling": suggested_scaling(graph.features),
+        "suggested_scaling": graph.suggested_scaling,
         "has_split": graph.roles is not None,
         "shards": shards,
         "report": report,
+        "schema": graph.schema.to_dict(),
     }

@@ -52,3 +52,9 @@ class Operator(Protocol):
 
     def in_blocks(self, counts: Tensor, blocks: list[slice], placement: Placement) -> Iterator[Tensor]:
         """Diffuses the `counts` of all this worker's nodes. For each block of nodes, yields the rows that it owns."""
+
+    def outward(self, rows: np.ndarray, device: torch.device) -> Diffusion:
+        """The given rows for a lone worker, from no more sources than they draw on."""
+
+    def row(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes in one row, and their entries."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gpn_dgl.data.topology import Topology
+from gpn_dgl.kernels.sparse import SparseMatrix
 from gpn_dgl.ppr.operator import Diffusion, Placement, own_rows
 
 
@@ -26,24 +28,47 @@ class PowerIteration:
             self._products[placement] = placement.product(
                 self._columns(placement.nodes), np.arange(self.topology.nodes)
             )
-        product = self._products[placement]
-        targets = rows[placement.owns(rows)]
-        positions = torch.from_numpy(np.searchsorted(placement.nodes, targets)).to(placement.device)
+        return self._between(placement.nodes, rows[placement.owns(rows)], self._products[placement], placement.device)
 
-        def apply(counts: Tensor) -> Tensor:
-            diffused = counts
-            for _ in range(self.steps):
-                diffused = torch.lerp(product(diffused), counts, self.teleport)
-            return diffused.index_select(0, positions)
+    def outward(self, rows: np.ndarray, device: torch.device) -> Diffusion:
+        adjacency, is_near, frontier = self.topology.adjacency(), np.zeros(self.topology.nodes, bool), rows
+        is_near[rows] = True
+        for _ in range(self.steps):
+            before = is_near.copy()
+            is_near[adjacency[frontier].indices] = True
+            frontier = np.flatnonzero(is_near & ~before)
+        near = np.flatnonzero(is_near)
+        return self._between(near, rows, SparseMatrix(self._columns(near)[near], device).__matmul__, device)
 
-        return Diffusion(placement.nodes, targets, apply)
+    def row(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """The operator is symmetric, so a row is the diffusion of one unit from its node."""
+        adjacency, scale = self.topology.adjacency().astype(np.float32, copy=False), self._scale.astype(np.float32)
+        unit = torch.from_numpy(np.arange(self.topology.nodes) == node).float()
+        entries = self._iterated(lambda values: torch.from_numpy(scale * (adjacency @ (scale * values.numpy()))), unit)
+        return (nodes := entries.numpy().nonzero()[0]), entries.numpy()[nodes]
+
+    def _between(
+        self, sources: np.ndarray, targets: np.ndarray, product: Callable[[Tensor], Tensor], device: torch.device
+    ) -> Diffusion:
+        positions = torch.from_numpy(np.searchsorted(sources, targets)).to(device)
+        return Diffusion(sources, targets, lambda counts: self._iterated(product, counts).index_select(0, positions))
+
+    def _iterated(self, product: Callable[[Tensor], Tensor], counts: Tensor) -> Tensor:
+        diffused = counts
+        for _ in range(self.steps):
+            diffused = torch.lerp(product(diffused), counts, self.teleport)
+        return diffused
+
+    @cached_property
+    def _scale(self) -> np.ndarray:
+        return self.topology.strengths**-0.5
 
     def in_blocks(self, counts: Tensor, blocks: list[slice], placement: Placement) -> Iterator[Tensor]:
         diffused = self.diffusion(np.arange(self.topology.nodes), placement)(counts)
         return (diffused[own_rows(placement, block)] for block in blocks)
 
     def _columns(self, nodes: np.ndarray) -> sp.csr_matrix:
-        scale = self.topology.degrees**-0.5
+        scale = self._scale
         rows = self.topology.adjacency()[nodes]  # S is symmetric, and rows are cheap to select
-        rows.data = (np.repeat(scale[nodes], np.diff(rows.indptr)) * scale[rows.indices]).astype(np.float32)
+        rows.data = (np.repeat(scale[nodes], np.diff(rows.indptr)) * scale[rows.indices] * rows.data).astype(np.float32)
         return rows.T.tocsr()

@@ -26,6 +26,7 @@ class Footprint:
     own_nodes: int
     train: int = 0
     valid: int = 0
+    weighted: bool = False
 
     POWER_MATRIX: ClassVar[str] = "the adjacency matrix"
     PPR_ROWS: ClassVar[str] = "PPR rows"
@@ -36,7 +37,8 @@ class Footprint:
         if info["sparse"] and settings.scaling != "standard":
             stored = sum(len(shards.arrays[f"shard-{n}/values"]) for n in range(info["shards"])) / info["nodes"]
         graph = info["nodes"], info["edges"], info["features"], stored
-        return cls(settings, *graph, classes, info["shards"], max(info["report"]["shard_nodes"]), train, valid)
+        workers = info["shards"], max(info["report"]["shard_nodes"])
+        return cls(settings, *graph, classes, *workers, train, valid, shards.topology.weights is not None)
 
     @property
     def edge_ends(self) -> int:

@@ -23,7 +23,8 @@ from gpn_dgl.settings import CHECKPOINT_EVERY_S, Settings
 from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.finishing import finished
 from gpn_dgl.training.loop import train
-from gpn_dgl.training.predict import Scores, scored_blocks, with_sets
+from gpn_dgl.training.node_record import LatentSample, recording_nodes
+from gpn_dgl.training.predict import Scores, scored_blocks
 from gpn_dgl.training.recording import Recorder, recording
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained, seeded_network
@@ -48,17 +49,13 @@ def _warn_if_guessing(nll: float, guessing_nll: float) -> None:
 
 @dataclass(frozen=True)
 class PredictJob:
-    """The leader's `consume` takes the predictions in blocks, and its result is the job's.
-
-    With `thresholds`, they include prediction sets.
-    """
+    """The leader's `consume` takes the predictions in blocks, and its result is the job's."""
 
     shards: Shards
     model: Trained
     sizes: Sizes
     kept_ppr: Path | None = None
     consume: Callable[[Iterator[pa.Table]], Any] = pa.concat_tables
-    thresholds: list[float] | None = None
 
     def __call__(self, group: Group) -> Any:
         model = deepcopy(self.model)  # the caller's network stays where it is
@@ -66,11 +63,10 @@ class PredictJob:
         return group.consumed_on_leader(blocks, lambda _: self.consume(self._tables(blocks)))
 
     def _tables(self, blocks: Iterator[Scores]) -> Iterator[pa.Table]:
-        classes, odd = self.model.classes, 0
+        classes, ids, odd = self.model.classes, self.shards.ids, 0
         for block in blocks:
-            odd += int((-block.epistemic_features < 2 * len(classes)).sum())  # less than the prior gives
-            table = block.table(classes)
-            yield with_sets(table, classes, self.thresholds) if self.thresholds else table
+            odd += int((block.own_counts.sum(1) < len(classes)).sum())  # less than the prior gives
+            yield block.table(classes, ids)
         if self.model.familiarity and (share := odd / self.shards.info["nodes"]) > _MANY_ODD_ROWS:
             log.warning(
                 f"{share:.0%} of the feature rows are empty or unlike those of the training graph, and give next to no "
@@ -106,7 +102,8 @@ class TrainJob:
             state = self._trained(share)
             state.network.load_state_dict(state.best)
             share = finished(share, self.targets)
-            group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, state))
+            latent = LatentSample.on_leader(share)
+            group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, state, latent))
 
     @contextmanager
     def _threads(self, group: Group) -> Iterator[None]:
@@ -132,7 +129,8 @@ class TrainJob:
             self.settings.scaling, features, np.flatnonzero(own_roles == Role.TRAIN), group.total
         )
         network = seeded_network(features.shape[1], self.targets.class_counts, self.settings)
-        model = Trained(network, scaling, self.targets.classes, self.settings)
+        schema = self.shards.schema
+        model = Trained(network, scaling, schema.named(self.targets.classes), self.settings, schema=schema)
         return Share.of(self.shards, model, self.sizes, self.run.ppr, group)
 
     def recording(self, share: Share, state: TrainingState) -> AbstractContextManager[Recorder]:
@@ -152,7 +150,7 @@ class TrainJob:
         train(trainer, group, self.recording(share, trainer.state))
         return trainer.state
 
-    def _finish(self, share: Share, blocks: Iterator[Scores], state: TrainingState) -> None:
+    def _finish(self, share: Share, blocks: Iterator[Scores], state: TrainingState, latent: LatentSample) -> None:
         from gpn_dgl.training.metrics import SplitMetrics  # torchmetrics is slow to import, and one worker needs it
 
         seconds, progress, threshold = [], state.progress, share.model.conformal.threshold()
@@ -165,10 +163,12 @@ class TrainJob:
             seconds.append(scores.seconds)
             for split in splits.values():
                 split.add(scores.nodes, scores.posterior)
-            return scores.table(share.model.classes)
+            record.add({"counts": scores.own_counts.numpy()})
+            return scores.table(share.model.classes, self.shards.ids)
 
         share.model.write(self.run.model)
-        write_table(map(measured, blocks), self.run.predictions)
+        with recording_nodes(self.run, self.shards, self.targets, latent) as record:
+            write_table(map(measured, blocks), self.run.predictions)
         metrics = {name: split.result() for name, split in splits.items()}
         if progress.best_nll is not None and progress.epoch > self.settings.patience:
             _warn_if_guessing(progress.best_nll, self.targets.guessing_nll(Role.VALID))

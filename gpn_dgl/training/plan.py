@@ -93,7 +93,7 @@ def begun_training(
 def planned_training(data: Data, choices: Mapping[str, Any], team: Team) -> Plan:
     """Reads, checks and shards the data."""
     shards = shards_for(data, team.workers)
-    targets = Targets.from_labels(shards.labels, shards.roles, Settings(**choices).split_seed)
+    targets = Targets.from_labels(shards.labels, shards.roles, Settings(**choices).split_seed, shards.schema)
     settings = _resolved_settings(choices, shards, targets, team)
     log.info(
         f"Run: {shards.info['nodes']:,} nodes, {shards.info['features']:,} features with scaling {settings.scaling}; "
@@ -109,9 +109,8 @@ def planned_training(data: Data, choices: Mapping[str, Any], team: Team) -> Plan
 
 
 def planned_prediction(data: Data, model: Trained, team: Team, memory: float) -> tuple[Shards, Sizes]:
-    shards = shards_for(data, team.workers)
-    if shards.info["features"] != model.network.features:
-        raise GpnError(f"the model needs {model.network.features} features, but the data has {shards.info['features']}")
+    shards = shards_for(data, team.workers, model.schema)
+    model.require_features(shards.info["features"], shards.schema)
     footprint = Footprint.of(shards, model.settings, len(model.classes))
     return shards, prediction_sizes(footprint, room_for_each_worker(footprint, team, memory), team.group.device.type)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 import torch
+from torch import Tensor
 
 from gpn_dgl.arrays import row_blocks
 from gpn_dgl.errors import GpnError
@@ -23,24 +24,28 @@ class Scores:
 
     nodes: slice
     posterior: Dirichlet
-    epistemic_features: np.ndarray
+    own_counts: Tensor
     seconds: float  # of computing, without gathering
 
-    def table(self, classes: np.ndarray) -> pa.Table:
-        posterior = self.posterior
-        by_class, epistemic = posterior.probabilities.T.contiguous().numpy(), posterior.epistemic.numpy()
-        if len(bad := np.flatnonzero(~np.isfinite(epistemic))):
-            raise GpnError(f"the model gives node {self.nodes.start + bad[0]} evidence that is not finite")
-        columns = {
-            "node_id": np.arange(self.nodes.start, self.nodes.stop),
-            "prediction": classes[posterior.counts.argmax(1).numpy()],
-            "confidence": by_class.max(0),
-            "aleatoric": posterior.aleatoric.numpy(),
-            "epistemic": epistemic,
-            "epistemic_features": self.epistemic_features,
-            "evidence": -epistemic,
-        }
-        return pa.table(columns | {f"p_{label}": column for label, column in zip(classes, by_class, strict=True)})
+    def table(self, classes: np.ndarray, ids: pa.Array | None) -> pa.Table:
+        shown = pa.array(np.arange(self.nodes.start, self.nodes.stop)) if ids is None else ids[self.nodes]
+        return prediction_table(shown, self.posterior, self.own_counts, classes)
+
+
+def prediction_table(ids: pa.Array, posterior: Dirichlet, own_counts: Tensor, classes: np.ndarray) -> pa.Table:
+    by_class, epistemic = posterior.probabilities.T.contiguous().numpy(), posterior.epistemic.numpy()
+    if len(bad := np.flatnonzero(~np.isfinite(epistemic))):
+        raise GpnError(f"the model gives node {ids[bad[0]].as_py()!r} evidence that is not finite")
+    columns = {
+        "node_id": ids,
+        "prediction": pa.array(classes).take(posterior.counts.argmax(1).numpy()),
+        "confidence": by_class.max(0),
+        "aleatoric": posterior.aleatoric.numpy(),
+        "epistemic": epistemic,
+        "epistemic_features": Dirichlet(own_counts).epistemic.numpy(),
+        "evidence": -epistemic,
+    }
+    return pa.table(columns | {f"p_{label}": column for label, column in zip(classes, by_class, strict=True)})
 
 
 def with_sets(table: pa.Table, classes: np.ndarray, thresholds: list[float]) -> pa.Table:
@@ -48,7 +53,8 @@ def with_sets(table: pa.Table, classes: np.ndarray, thresholds: list[float]) -> 
     members = np.stack([table[f"p_{label}"].to_numpy() for label in classes], 1) >= thresholds
     sizes = members.sum(1, np.int32)
     labels = pa.array(classes.astype(str)).take(members.nonzero()[1])
-    sets = pyarrow.compute.binary_join(pa.ListArray.from_arrays(np.r_[0, sizes.cumsum()], labels), " ")
+    between = "|" if classes.dtype == object else " "  # labels that are text may hold spaces
+    sets = pyarrow.compute.binary_join(pa.ListArray.from_arrays(np.r_[0, sizes.cumsum()], labels), between)
     return table.append_column("prediction_set", sets).append_column("set_size", [sizes])
 
 
@@ -66,7 +72,7 @@ def scored_blocks(share: Share) -> Iterator[Scores]:
         counts = share.model.posterior(counts, own_counts[own]).counts
         group.synchronize()
         seconds = time.perf_counter() - start
-        results = (values.cpu().numpy() for values in (counts, Dirichlet(own_counts[own]).epistemic))
-        counts_in_order, epistemic_features = group.collect(placement.nodes[own], *results)
-        yield Scores(block, Dirichlet(torch.from_numpy(counts_in_order)), epistemic_features, seconds)
+        results = (values.cpu().numpy() for values in (counts, own_counts[own]))
+        counts, own_in_order = map(torch.from_numpy, group.collect(placement.nodes[own], *results))
+        yield Scores(block, Dirichlet(counts), own_in_order, seconds)
         start = time.perf_counter()

@@ -38,13 +38,16 @@ class RunFolder:
         self.previous_checkpoint = self.path / "checkpoint-previous.safetensors"
         self.model = self.path / "model.safetensors"
         self.predictions = self.path / "predictions.parquet"
+        self.nodes = self.path / "nodes"
+        self.report = self.path / "report.html"
         self.metrics = self.path / "metrics.json"
 
     @property
     def _contents(self) -> list[Path]:
         """In the order in which to remove them."""
         checkpoints = self.previous_checkpoint, self.checkpoint
-        return [*checkpoints, self.metrics, self.predictions, self.model, self.log, self.ppr, self.config]
+        results = self.report, self.predictions, self.nodes, self.model
+        return [*checkpoints, self.metrics, *results, self.log, self.ppr, self.config]
 
     @property
     def is_finished(self) -> bool:
@@ -176,6 +179,14 @@ class RunFolder:
     def read_metrics(self) -> dict[str, Any]:
         with reading(self.metrics):
             return json.loads(self.metrics.read_text(encoding="utf-8"))
+
+    def read_log(self) -> list[dict[str, Any]]:
+        with reading(self.log):
+            return list(map(json.loads, self.log.read_text(encoding="utf-8").splitlines()))
+
+    def data_sizes(self) -> dict[str, int]:
+        data = RUN.read(self.description)["data"]
+        return {name: data[name] for name in _DATA_SIZES}
 
     def copy_to(self, target: Path) -> None:
         require_vacant(target)

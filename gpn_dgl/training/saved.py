@@ -14,7 +14,8 @@ from torch import Tensor
 from gpn_dgl.arrays import fingerprint
 from gpn_dgl.data.features import Features
 from gpn_dgl.data.scaling import FeatureScaling
-from gpn_dgl.errors import DamagedFile, reading
+from gpn_dgl.data.schema import NO_SCHEMA, Schema
+from gpn_dgl.errors import DamagedFile, GpnError, reading
 from gpn_dgl.files import Format, atomic
 from gpn_dgl.model.calibration import Calibration
 from gpn_dgl.model.conformal import Conformal
@@ -24,7 +25,7 @@ from gpn_dgl.model.familiarity import Familiarity
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
 
-MODEL = Format("gpn-dgl-model", 2)
+MODEL = Format("gpn-dgl-model", 3)
 _HEADER = "gpn-dgl"
 
 
@@ -73,7 +74,7 @@ def seeded_network(features: int, class_counts: np.ndarray, settings: Settings) 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """What follows `settings` is fitted after the network, and the original variant has only the last of it."""
+    """Familiarity, calibration and `conformal` are fitted after the network. The original variant has only the last."""
 
     network: GPN
     scaling: FeatureScaling
@@ -82,6 +83,17 @@ class Trained:
     familiarity: Familiarity | None = None
     calibration: Calibration | None = None
     conformal: Conformal = field(default_factory=Conformal)
+    schema: Schema = NO_SCHEMA
+
+    def require_features(self, count: int, schema: Schema) -> None:
+        """Of a graph that is to be scored."""
+        if not self.schema.gives_features_of(schema):
+            raise GpnError(
+                "the data's features were not made from its columns in the way that the model's were; give the tables "
+                "themselves, which are then read as they were in training"
+            )
+        if count != self.network.features:
+            raise GpnError(f"the model needs {self.network.features} features, but the data has {count}")
 
     def inputs(
         self, raw: Features, scaled: Features, dtype: torch.dtype = torch.float32
@@ -89,6 +101,11 @@ class Trained:
         """What the encoder takes, and the logarithm of each node's weight as a source of evidence."""
         inputs = self.network.inputs(scaled, dtype)
         return inputs, self.familiarity.log_weights(raw, scaled, inputs) if self.familiarity else None
+
+    def own_counts(self, raw: Features) -> Tensor:
+        """β_ft."""
+        inputs, log_weights = self.inputs(raw, self.scaling(raw))
+        return self.network.feature_counts(inputs, log_weights=log_weights)
 
     def posterior(self, diffused: Tensor, own: Tensor) -> Dirichlet:
         """From some nodes' diffused pseudo-counts, and their own."""
@@ -101,6 +118,7 @@ class Trained:
             "features": self.network.features,
             "classes": self.classes.tolist(),
             "calibration": self.calibration and asdict(self.calibration),
+            "schema": self.schema.to_dict(),
         }
         fitted = {"mean": self.scaling.mean, "divisor": self.scaling.divisor}
         scaling = {name: torch.from_numpy(values) for name, values in fitted.items() if values is not None}
@@ -116,7 +134,8 @@ class Trained:
     def read(cls, path: Path) -> "Trained":
         info, tensors = read_tensors(path, MODEL)
         with reading(path):
-            settings, classes = Settings(**info["settings"]), np.array(info["classes"])
+            settings, schema = Settings(**info["settings"]), Schema.from_dict(info.get("schema"))
+            classes = np.array(info["classes"], object if schema.label_names else np.int64)
             network = seeded_network(info["features"], np.ones(len(classes)), settings)
             network.load_state_dict(under_prefix("network", tensors))
             familiarity, calibration = under_prefix("familiarity", tensors), info.get("calibration")
@@ -128,4 +147,5 @@ class Trained:
                 Familiarity(**familiarity) if familiarity else None,
                 Calibration(**calibration) if calibration else None,
                 Conformal(**under_prefix("conformal", tensors)),
+                schema,
             )

@@ -5,11 +5,15 @@ from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from gpn_dgl.data.tables.table import is_text
 from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.files import atomic
+
+_FORMULA = r"^'*(\s*[-=+@＝＋－＠]|[\t\r])"  # also after apostrophes, so that removing one undoes the change
 
 
 def require_table_name(path: Path) -> None:
@@ -23,9 +27,19 @@ def write_table(blocks: Iterator[pa.Table], path: Path) -> int:
     first, rows = next(blocks), 0
     with atomic(path) as partial, _writer(partial, path.suffix.lower(), first.schema) as writer:
         for block in chain([first], blocks):
-            writer.write_table(block)
+            writer.write_table(_without_formulas(block) if path.suffix.lower() == ".csv" else block)
             rows += len(block)
     return rows
+
+
+def _without_formulas(table: pa.Table) -> pa.Table:
+    """An apostrophe makes a spreadsheet take a cell as text. Negative numbers need none."""
+    for place, text in enumerate(table.columns):
+        if is_text(text.type) and pc.any(is_formula := pc.match_substring_regex(text, _FORMULA)).as_py():
+            is_formula = pc.and_not(is_formula, pc.match_substring_regex(text, r"^-\d+(\.\d+)?$"))
+            text = pc.if_else(is_formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)
+            table = table.set_column(place, table.field(place), text)
+    return table
 
 
 def _writer(path: Path, suffix: str, schema: pa.Schema) -> pyarrow.csv.CSVWriter | pyarrow.parquet.ParquetWriter:

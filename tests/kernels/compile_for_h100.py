@@ -26,10 +26,10 @@ def main():
         build(
             activation_gpu.relu_dropout_kernel, activation_gpu.sizes(width), values=values, node_ids="*i32", **scalars
         )
-    for top_k, nodes in [(1, 10), (32, 10**8), (100, 10**8)]:
+    for top_k, nodes, weighted in [(1, 10, False), (32, 10**8, False), (100, 10**8, True)]:
         ids = dict.fromkeys(["indices", "sources", "tenants", "lists", "nodes"], "*i32")
         scalars = {"teleport": "fp32", **dict.fromkeys(["slots", "capacity", "rows"], "i32")}
-        constants = push_gpu.sizes(top_k, Table.of(30_000, nodes))
+        constants = push_gpu.sizes(top_k, Table.of(30_000, nodes)) | ({} if weighted else {"relative": None})
         build(push_gpu.push_kernel, constants, warps=1, indptr="*i64", end_degrees="*i16", **ids, **scalars)
 
 

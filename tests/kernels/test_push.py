@@ -33,6 +33,17 @@ def test_stays_within_its_bound_of_a_dense_solve(device, teleport, epsilon):
     np.testing.assert_allclose(rows.unsettled, error.sum(1), atol=1e-5)
 
 
+@pytest.mark.parametrize(("spread", "scale"), [(1, 1), (1, 1e20), (8, 1)])
+def test_weighted_rows_approach_a_dense_solve_from_below(device, spread, scale):
+    edges, sources = np.hstack([arrays(42, degree=2)["edge_index"], [np.zeros(37, int), np.arange(1, 38)]]), [0, 7, 42]
+    weights = scale * np.random.default_rng(0).lognormal(0, spread, edges.shape[1])
+    rows = push(Topology.from_edges(edges, 43, weights), np.array(sources), 0.4, 1e-4, 43, device)
+    error = truth.ppr(truth.weighted_adjacency(edges, weights, 43), 0.4)[sources] - as_dense(rows, 43)
+    assert error.min() >= -1e-6
+    assert error.max() <= 2e-3
+    np.testing.assert_allclose(rows.unsettled, error.sum(1), atol=1e-5)
+
+
 def test_every_row_of_a_larger_graph_stays_within_the_bound():
     edges = arrays(600)["edge_index"]
     matrix = truth.adjacency(edges, 600)

@@ -30,7 +30,9 @@ PHASES = {
 
 # Forks of one process that has done the imports start in a tenth of the time.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__, "gpn_dgl.api", "gpn_dgl.training.metrics", "torch._dynamo", "dgl"])
+_PROCESSES.set_forkserver_preload(
+    [__name__, "gpn_dgl.api.commands", "gpn_dgl.training.metrics", "torch._dynamo", "dgl"]
+)
 
 
 def live(data, run, cache, settings, workers=2, doom=None):

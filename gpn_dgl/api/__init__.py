@@ -1,0 +1,1 @@
+"""The Python interface. The command line calls these same functions."""

@@ -1,0 +1,106 @@
+"""An edge list becomes sorted CSR rows by two counting sorts: one groups the edges' ends, and one transposes that.
+
+Each thread reads all entries and places those of its own rows, so the result does not depend on the threads.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from numba import njit
+from numpy import ndarray, uint64
+
+from gpn_dgl.prefetch import prefetch
+from gpn_dgl.threads import on_threads, thread_count
+
+_MOST_THREADS = 8  # with more, reading all entries would be most of each one's work
+_PICKED = 2048
+_AHEAD = 16
+
+
+def symmetric_csr(
+    source: ndarray, target: ndarray, weights: ndarray | None, nodes: int
+) -> tuple[ndarray, ndarray, ndarray | None]:
+    """Offsets, neighbours and weights, with repeats merged. Each node gets one self-loop, which weighs its mean."""
+    source, target, everyone = (
+        np.ascontiguousarray(source),
+        np.ascontiguousarray(target),
+        np.arange(nodes, dtype=np.int32),
+    )
+    sizes = 1 + sum(on_threads(lambda ends: _counted(ends, nodes), [source, target], len(source)))
+    starts = np.append(0, np.cumsum(sizes))
+    count, threads = int(starts[-1]), min(thread_count(len(source)), _MOST_THREADS)
+    shares = list(pairwise(np.searchsorted(starts, np.linspace(0, count, threads + 1))))
+
+    def placed(*parts: tuple[ndarray, ndarray, ndarray | None]) -> tuple[ndarray, ndarray | None]:
+        cursors, columns = starts[:-1].copy(), np.empty(count, np.int32)
+        values = None if weights is None else np.empty(count, np.float32)
+        on_threads(lambda share: [_place(*part, *share, cursors, columns, values) for part in parts], shares, count)
+        return columns, values
+
+    loops = everyone, everyone, None if weights is None else np.zeros(nodes, np.float32)
+    columns, values = placed((source, target, weights), (target, source, weights), loops)
+    columns, values = placed((columns, np.repeat(everyone, sizes), values))
+    _merge(starts, columns, values)
+    for array in (columns,) if values is None else (columns, values):
+        array.resize(starts[-1], refcheck=False)
+    return starts, columns, values
+
+
+@njit(nogil=True, cache=True)
+def _counted(ends: ndarray, nodes: int) -> ndarray:
+    counts = np.zeros(nodes, np.int64)
+    for node in ends:
+        counts[np.uint32(node)] += 1
+    return counts
+
+
+@njit(nogil=True, cache=True)
+def _place(
+    rows: ndarray,
+    columns: ndarray,
+    weights: ndarray | None,
+    first_row: int,
+    end_row: int,
+    cursors: ndarray,
+    placed_columns: ndarray,
+    placed_weights: ndarray | None,
+) -> None:
+    """In three short loops, so that no branch is mispredicted and the cache misses of each overlap."""
+    picked, places = np.empty(_PICKED + 1, uint64), np.zeros(_PICKED + _AHEAD, uint64)
+    for first in range(0, len(rows), _PICKED):
+        count = uint64(0)
+        for entry in range(uint64(first), uint64(min(first + _PICKED, len(rows)))):
+            picked[count] = entry
+            count += uint64((first_row <= rows[entry]) & (rows[entry] < end_row))
+        for number in range(count):
+            row = np.uint32(rows[picked[number]])
+            places[number] = cursors[row]
+            cursors[row] += 1
+        for number in range(count):
+            prefetch(placed_columns, places[number + uint64(_AHEAD)])
+            placed_columns[places[number]] = columns[picked[number]]
+            if weights is not None and placed_weights is not None:
+                prefetch(placed_weights, places[number + uint64(_AHEAD)])
+                placed_weights[places[number]] = weights[picked[number]]
+
+
+@njit(cache=True)
+def _merge(starts: ndarray, columns: ndarray, weights: ndarray | None) -> None:
+    """Closes up the sorted rows in place."""
+    entry, end = uint64(0), uint64(0)
+    for row in range(len(starts) - 1):
+        stop, starts[row], previous = uint64(starts[row + 1]), end, -1
+        loop, edge, strength = end, 0.0, 0.0
+        while entry < stop:
+            column = columns[entry]
+            is_new, previous = column != previous, column
+            end += uint64(is_new)
+            columns[end - uint64(1)] = column
+            if weights is not None:
+                edge, strength = weights[entry] + (0.0 if is_new else edge), strength + weights[entry]
+                weights[end - uint64(1)] = edge
+                loop = end - uint64(1) if column == row else loop
+            entry += uint64(1)
+        if weights is not None:
+            weights[loop] = strength / (np.int64(end) - starts[row] - 1) if strength else 1
+    starts[-1] = end

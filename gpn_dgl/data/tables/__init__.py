@@ -1,0 +1,1 @@
+"""Users' own tables of nodes and edges become a `Graph`."""

@@ -1,0 +1,94 @@
+"""Columns of numbers, booleans, dates and lists as features. Numbers stay as they are unless that would hurt."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpn_dgl.data.schema import Column
+
+_SAMPLE_VALUES = 1 << 16
+_LONG_TAIL = 10  # standard deviations of this many usual ones would squeeze most nodes onto one point
+_FAR_FROM_ZERO = 1e4  # in usual deviations; float32 would round the differences away
+_SAFE_RANGE = 1e-12, 1e12
+_LARGEST_COUNT = 32
+_LARGEST_FEATURE = 1e30
+
+
+class Profile(NamedTuple):
+    """Of a column's numbers. `median` and `spread` have an entry for each of its features."""
+
+    column: Column
+    median: np.ndarray
+    spread: np.ndarray
+    is_sparse: bool  # like word counts or indicators
+    is_binary: bool
+
+    @property
+    def is_measurement(self) -> bool:
+        return not (self.is_sparse or self.is_binary)
+
+    def standardised(self) -> Column:
+        return replace(self.column, centre=self.median.tolist(), spread=self.spread.tolist())
+
+
+def profiled(name: str, kind: str, numbers: np.ndarray) -> Profile | None:
+    """`numbers` has a row for each node. None if all are missing."""
+    missing = np.isnan(numbers)
+    if missing.all():
+        return None
+    whole = numbers[~missing.any(1)] if missing.any() else numbers
+    whole = whole if len(whole) else np.nan_to_num(numbers)
+    sample = whole[:: max(1, min(len(whole) // 1000, whole.size // _SAMPLE_VALUES))]
+    median, (least, most) = np.median(sample, 0), (whole.min(), whole.max())
+    distances = np.abs(sample - median)
+    size = np.where(distances.any(0), distances.max(0), np.abs(whole - median).max(0) if kind != "list" else 1)
+    size = np.where(size, size, 1)
+    deviation = size * (sample / size).std(0)  # squares could leave the range
+    usual = np.median(distances[distances > 0]) if distances.any() else size.max()
+
+    has_long_tail = numbers.shape[1] == 1 and deviation[0] > _LONG_TAIL * usual
+    column = Column(
+        name, kind, numbers.shape[1], [], median.tolist(), bool(missing.any()), compressed=bool(has_long_tail)
+    )
+    profile = Profile(
+        column,
+        median,
+        np.array([usual]) if has_long_tail else np.where(deviation, deviation, size),
+        is_sparse=least >= 0 and most <= _LARGEST_COUNT and bool(np.count_nonzero(sample) <= sample.size / 2),
+        is_binary=least >= 0 and most <= 1 and not (sample % 1).any(),
+    )
+    outside_float32 = np.abs(median).max() > _FAR_FROM_ZERO * usual or not _SAFE_RANGE[0] < usual < _SAFE_RANGE[1]
+    return profile._replace(column=profile.standardised()) if has_long_tail or outside_float32 else profile
+
+
+def encoded(column: Column, numbers: np.ndarray) -> np.ndarray:
+    """In float32."""
+    features = np.empty((len(numbers), column.width + column.marks_missing), np.float32)
+    if (missing := np.isnan(numbers)).any():
+        numbers = np.where(missing, column.fill, numbers)
+    if column.marks_missing:
+        features[:, -1] = missing.any(1)
+    if column.centre:
+        with np.errstate(over="ignore"):
+            numbers = (numbers - column.centre) / column.spread
+    np.clip(
+        np.arcsinh(numbers) if column.compressed else numbers,
+        -_LARGEST_FEATURE,
+        _LARGEST_FEATURE,
+        out=features[:, : column.width],
+    )
+    return features
+
+
+def described(column: Column, numbers: np.ndarray) -> tuple[str, str]:
+    """What it has in common with like columns, and what is its own."""
+    kinds = {"date": "date, as days", "list": f"list of {column.width:,} numbers", "array": f"{column.width:,} numbers"}
+    kind = kinds.get(column.kind, column.kind) + ", long tail compressed" * column.compressed
+    if not (missing := np.count_nonzero(np.isnan(numbers).any(1))):
+        return kind, ""
+    fill = f", {column.fill[0]:g}" if column.kind == "number" else ""
+    return (
+        f"{kind}; missing ones are {'marked and ' * column.marks_missing}set to the median",
+        f"{fill} ({missing:,} rows)",
+    )

@@ -1,0 +1,73 @@
+"""Why an answer is in doubt, and the order in which a person should look at such answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+CAUSES = {
+    "conflict": "its evidence is divided among classes",
+    "odd features": "its own features are unlike those that the model learned from",
+    "odd neighbours": "the nodes around it supply little evidence",
+    "isolation": "it has no edges, so nothing backs up its own features",
+}
+COLUMNS = ["node_id", "prediction", "confidence", "aleatoric", "evidence", "epistemic_features"]
+_AGREEMENT = 0.7  # the leading class's share of the pseudo-counts, under which they conflict
+_LOW_SHARE, _LOW_AGAINST_MEDIAN = 0.05, 0.9
+_SAMPLE_NODES = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class Usual:
+    """The pseudo-counts of the training graph's nodes, sorted: with their neighbours' and without."""
+
+    classes: int
+    counts: np.ndarray
+    own_counts: np.ndarray
+
+    @classmethod
+    def of(cls, predictions: pa.Table, classes: int) -> "Usual":
+        step = max(1, len(predictions) // _SAMPLE_NODES)
+        return cls(classes, *(np.sort(counts[::step]) for counts in pseudo_counts(predictions, classes)))
+
+    def causes(self, predictions: pa.Table, is_isolated: np.ndarray) -> dict[str, np.ndarray]:
+        """For each of `CAUSES`, which of the nodes have it."""
+        counts, own_counts = pseudo_counts(predictions, self.classes)
+        leading = predictions["confidence"].to_numpy() * (counts + self.classes) - 1
+        is_odd = self._is_low(own_counts, self.own_counts)
+        return {
+            "conflict": (counts >= self.classes) & (leading < _AGREEMENT * counts),
+            "odd features": is_odd,
+            "odd neighbours": self._is_low(counts, self.counts) & ~is_odd & ~is_isolated,
+            "isolation": is_isolated,
+        }
+
+    def _is_low(self, counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """Rare and clearly under the median, or less than the prior gives."""
+        rare, median = np.quantile(usual, [_LOW_SHARE, 0.5])
+        return (counts <= min(rare, _LOW_AGAINST_MEDIAN * median)) | (counts < self.classes)
+
+
+def pseudo_counts(predictions: pa.Table, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's, and those from its own features."""
+    return predictions["evidence"].to_numpy() - classes, -predictions["epistemic_features"].to_numpy() - classes
+
+
+def review_order(
+    predictions: pa.Table, causes: dict[str, np.ndarray], is_labelled: np.ndarray, most: int
+) -> np.ndarray:
+    """Unlabelled nodes first. The worst node of each cause in turn; after all those, the least confident."""
+    confidence, (counts, own_counts) = predictions["confidence"].to_numpy(), pseudo_counts(predictions, 0)
+    worst_first = dict.fromkeys(CAUSES, confidence) | {"odd features": own_counts, "odd neighbours": counts}
+    order = []
+    for group in (~is_labelled, is_labelled):
+        queues = [_least(worst_first[cause], has_it & group, most) for cause, has_it in causes.items()]
+        turns = np.concatenate([np.arange(len(queue)) for queue in queues])
+        order += [np.concatenate(queues)[np.argsort(turns, kind="stable")], _least(confidence, group, most)]
+    return np.array(list(dict.fromkeys(np.concatenate(order)))[:most], np.int64)
+
+
+def _least(values: np.ndarray, among: np.ndarray, most: int) -> np.ndarray:
+    nodes = np.flatnonzero(among)
+    nodes = np.sort(nodes[np.argpartition(values[nodes], most)[:most]]) if len(nodes) > most else nodes
+    return nodes[np.argsort(values[nodes], kind="stable")]
