@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import torch
@@ -15,6 +16,7 @@ import gpn_dgl
 from gpn_dgl.training.run_folder import RunFolder
 
 DISTRIBUTED = Path(__file__).parents[1] / "distributed"
+STORED = Path(__file__).parent / "stored"
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -35,6 +37,26 @@ def arrays(nodes=120, classes=3, features=8, degree=3, seed=0):
 def graph_of(content):
     sets = (content.get(f"{role}_idx") for role in ("train", "valid", "test"))
     return gpn_dgl.Graph.from_arrays(content["edge_index"], content["x"], content.get("y"), *sets)
+
+
+def frames(nodes=120, **sizes):
+    """The graph of `arrays` as a table of nodes and one of edges, with ids and labels that are text."""
+    content = arrays(nodes, **sizes)
+    ids, split = np.array([f"n{number}" for number in range(nodes)]), np.empty(nodes, object)
+    for role in ("train", "valid", "test"):
+        split[content[f"{role}_idx"]] = role
+    features = {f"x{place}": column for place, column in enumerate(content["x"].T)}
+    table = pd.DataFrame({"id": ids, "label": [f"class {label}" for label in content["y"]], "split": split, **features})
+    return table, pd.DataFrame(ids[content["edge_index"].T], columns=["src", "dst"])
+
+
+def written(folder, nodes, edges):
+    """Frames or text, as a folder of CSV files."""
+    folder.mkdir(exist_ok=True)
+    for name, table in (("nodes", nodes), ("edges", edges)):
+        text = table if isinstance(table, str) else table.to_csv(index=False)
+        (folder / f"{name}.csv").write_bytes(text.encode())
+    return folder
 
 
 def saved(path, content):

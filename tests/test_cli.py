@@ -96,6 +96,6 @@ def test_the_real_command_fails_without_a_traceback(tmp_path):
 def test_help_shows_every_default_without_importing_torch():
     result = python("-X", "importtime", "-m", "gpn_dgl", "train", "--help")
     text = " ".join(result.stdout.split())
-    assert text.count("(default: ") == len(FIELDS)
+    assert text.partition(" run: ")[2].count("(default: ") == len(FIELDS)
     assert "entries kept in each row (default: 32)" in text
     assert "torch" not in result.stderr

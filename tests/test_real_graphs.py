@@ -1,21 +1,24 @@
 """Against the authors' weights and on real graphs. These need GPN_DGL_TEST_DATA."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
 
 import gpn_dgl
 from gpn_dgl import GPN, FeatureScaling, Settings
+from gpn_dgl.cli import main
 from gpn_dgl.evaluation.shifts import NOISES, noise_rows
 from gpn_dgl.parallel.shards import shards_for
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.training.jobs import PredictJob
 from gpn_dgl.training.saved import Trained
 from gpn_dgl.training.sizing import Sizes
-from tests.support import assert_same_result, fit, needs_gpu, probabilities, saved
+from tests.support import assert_same_result, fit, needs_gpu, probabilities, saved, written
 
 AUTHORS_NAMES = {
     **{f"encoder.layers.{depth}.weight": f"w{depth + 1}" for depth in (0, 1)},
@@ -98,6 +101,28 @@ def test_the_defaults_find_left_out_classes(cora, tmp_path):
 def test_the_amazon_preset_trains_photos(real_data):
     photos = real_data / "gnn-benchmark" / "amazon_electronics_photo.npz"
     assert gpn_dgl.fit(photos, preset="paper-amazon").metrics["test"]["accuracy"] >= 0.87
+
+
+def test_the_tables_of_cora_train_as_they_are(real_data, tmp_path):
+    shutil.unpack_archive(real_data / "other" / "cora-linqs.zip", tmp_path)
+    assert main(["train", str(tmp_path / "cora" / "cora"), "--out", str(tmp_path / "run")]) == 0
+    model = gpn_dgl.load(tmp_path / "run")
+    assert model.metrics["test"]["accuracy"] >= 0.75
+    labels = pd.read_csv(tmp_path / "cora/cora/cora.content", sep="\t", header=None, dtype=str, index_col=0)[1434]
+    assert (model.predict().set_index("node_id").prediction == labels).mean() >= 0.75
+
+
+def test_tolokers_as_tables_gives_the_result_of_its_arrays(real_data, tmp_path):
+    content = np.load(real_data / "other" / "tolokers.npz")
+    features, labels, edges = content["node_features"], content["node_labels"], content["edges"]
+    masks = [content[f"{name}_masks"][0] for name in ("train", "val", "test")]
+    nodes = pd.DataFrame(features).assign(
+        id=range(len(labels)), label=labels, split=np.select(masks, ["train", "val", "test"], "")
+    )
+    from_tables = fit(written(tmp_path, nodes, pd.DataFrame(edges, columns=["src", "dst"]))).predict()
+    assert from_tables.astype({"node_id": int}).equals(
+        fit(gpn_dgl.Graph.from_arrays(edges, features, labels, *masks)).predict()
+    )
 
 
 def test_three_workers_give_the_same_result_on_cora(cora):

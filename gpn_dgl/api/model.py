@@ -108,8 +108,7 @@ class Model:
 
     def explain(self, node: Any, data: Data | None = None) -> Explanation:
         """Which nodes supplied the evidence of the node with that id, in `data` or else in the training graph."""
-        graph = self._outward(data)
-        return explained(graph, int(graph.finder.places([str(node)])[0]), self._usual)
+        return explained(self._outward(data), str(node), self._usual)
 
     def review_queue(self, length: int = QUEUE_LENGTH) -> "DataFrame":
         """The nodes of the training graph that a person should look at first, each with its doubts."""
@@ -160,8 +159,7 @@ class Model:
 
     @cached_property
     def _usual(self) -> Usual:
-        columns = read_table(self._run.predictions, ["evidence", "epistemic_features"])
-        return Usual.of(pa.concat_tables(columns), len(self.classes))
+        return Usual.of_run(self._run, len(self.classes))
 
     @cached_property
     def _training_graph(self) -> Outward:

@@ -1,9 +1,11 @@
 """Generated graphs with the sizes, degree skew and homophily of OGB's, and parts of a user's graph."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.topology import Topology
@@ -24,6 +26,7 @@ class Shape(NamedTuple):
 SHAPES = {
     "arxiv-like": Shape(169_343, 1_166_243, 128, 40, 0.537, 0.176),
     "products-like": Shape(2_449_029, 61_859_140, 100, 47, 0.08, 0.016),
+    "accounts-like": Shape(1_000_000, 10_000_000, 8, 5, 0.005, 0.005),
 }
 _FEWEST_NODES = 100
 _COMMUNITY = 200  # nodes in a tightly knit group of one class
@@ -33,7 +36,10 @@ _BYTES_PER_EDGE, _BYTES_PER_FEATURE = 100, 12
 
 
 def write_generated(name: str, scale: float, seed: int, path: Path) -> None:
-    """Features are Gaussian around a class centre, so accuracy on these graphs compares with no published figure."""
+    """Features are Gaussian around a class centre, so accuracy on these graphs compares with no published figure.
+
+    A `path` without a suffix becomes a folder of tables.
+    """
     shape, rng = SHAPES[name], np.random.default_rng(seed)
     nodes, edges = int(shape.nodes * scale), int(shape.edges * scale)
     if nodes < _FEWEST_NODES:
@@ -50,8 +56,29 @@ def write_generated(name: str, scale: float, seed: int, path: Path) -> None:
     train, valid, test = map(np.sort, np.split(rng.permutation(nodes), cuts))
     centres = 0.2 * rng.standard_normal((shape.classes, shape.features), np.float32)
     features = 0.12 * (centres[labels] + rng.standard_normal((nodes, shape.features), np.float32))
-    with atomic(path) as partial, partial.open("wb") as file:
-        np.savez(file, edge_index=new_id[ends], x=features, y=labels, train_idx=train, valid_idx=valid, test_idx=test)
+    arrays = {"edge_index": new_id[ends], "x": features, "y": labels}
+    arrays |= {"train_idx": train, "valid_idx": valid, "test_idx": test}
+    with atomic(path) as partial:
+        if not path.suffix:
+            _write_tables(arrays, partial)
+            return
+        with partial.open("wb") as file:
+            np.savez(file, **arrays)
+
+
+def _write_tables(arrays: dict[str, Any], folder: Path) -> None:
+    nodes, split = len(arrays["y"]), np.empty(len(arrays["y"]), object)
+    for role in ("train", "valid", "test"):
+        split[arrays[f"{role}_idx"]] = role
+    ids = pa.array([f"node-{number}" for number in range(nodes)])
+    features = {f"x{place}": column for place, column in enumerate(arrays["x"].T)}
+    tables = {
+        "nodes": {"id": ids, "label": arrays["y"], "split": split, **features},
+        "edges": dict(zip(["src", "dst"], map(ids.take, arrays["edge_index"]), strict=True)),
+    }
+    folder.mkdir()
+    for name, columns in tables.items():
+        csv.write_csv(pa.table(columns), folder / f"{name}.csv", csv.WriteOptions(quoting_style="none"))
 
 
 def _edges(sorted_labels: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -70,6 +97,9 @@ def _edges(sorted_labels: np.ndarray, count: int, rng: np.random.Generator) -> n
 
 def subgraph(graph: Graph, nodes: np.ndarray) -> Graph:
     """These nodes, and the edges among them."""
-    topology = Topology.from_edges(np.stack(graph.topology.adjacency()[nodes][:, nodes].nonzero()), len(nodes))
+    among = graph.topology.adjacency()[nodes][:, nodes].tocoo()
+    topology = Topology.from_edges(
+        [among.row, among.col], len(nodes), None if graph.topology.weights is None else among.data
+    )
     roles = None if graph.roles is None else graph.roles[nodes]
-    return Graph(topology, graph.features[nodes], graph.labels[nodes], roles)
+    return Graph(topology, graph.features[nodes], graph.labels[nodes], roles, schema=graph.schema)

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 import torch
+from pyarrow import csv, parquet
 
 from gpn_dgl.bench import plain
 from gpn_dgl.bench.measure import Measurement, clocked, peak_gib, repeated
@@ -16,8 +17,9 @@ from gpn_dgl.bench.own_stages import push_errors, sampled_rows
 from gpn_dgl.bench.workspace import Workspace
 from gpn_dgl.data.features import dense
 from gpn_dgl.data.split import Role
+from gpn_dgl.data.tables.source import PARQUET_ENDINGS, as_tables
 from gpn_dgl.data.targets import Targets
-from gpn_dgl.errors import GpnError
+from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.kernels.backend import match_torch_threads
 from gpn_dgl.memory import require_host_memory
 from gpn_dgl.parallel.group import Group
@@ -35,9 +37,26 @@ def write_plain_file(data: str, footprint: Footprint, file: Path) -> None:
     """The graph as the baseline reads it, with dense features."""
     _require_room(4 * footprint.nodes * footprint.features)
     graph = read_graph(data)
-    targets = Targets.from_labels(graph.labels, graph.roles, footprint.settings.split_seed)
+    targets = Targets.from_labels(graph.labels, graph.roles, footprint.settings.split_seed, graph.schema)
     edges, train = np.stack(sp.triu(graph.topology.adjacency(), 1).nonzero()), targets.seen(Role.TRAIN)
     np.savez(file, edges=edges, x=dense(graph.features), train=train, y=targets.index[train].astype(np.int64))
+
+
+def bare_parse(space: Workspace, data: str) -> list[Measurement]:
+    """pyarrow's defaults, on the tables of a folder. Other data has no such peer."""
+    if not (tables := as_tables(data)):
+        return []
+
+    def parsed(file: Path) -> object:
+        if file.suffix.lower() in PARQUET_ENDINGS:
+            return parquet.read_table(file)
+        return csv.read_csv(
+            file, parse_options=csv.ParseOptions(delimiter="," if ".csv" in file.name.lower() else "\t")
+        )
+
+    with reading(data):
+        seconds = repeated(lambda: clocked(lambda: list(map(parsed, tables.located()[:2]))), space.request.runs)
+    return [Measurement("load", "pyarrow, parsing alone", seconds, None, peak_gib())]
 
 
 def require_room_for_plain(footprint: Footprint, mode: str, device: str) -> None:

@@ -10,6 +10,7 @@ from gpn_dgl.bench.commands import whole_commands
 from gpn_dgl.bench.floors import Floors
 from gpn_dgl.bench.machine import Ceilings
 from gpn_dgl.bench.measure import OURS, Measurement, spread
+from gpn_dgl.bench.reading_a_run import after_training
 from gpn_dgl.bench.workspace import Workspace
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.team import Team
@@ -17,7 +18,8 @@ from gpn_dgl.training.footprint import Footprint
 from gpn_dgl.training.plan import planned_training
 from gpn_dgl.training.run_folder import RunFolder
 
-STAGES = ["load", "shard", "push", "step", "epoch", "predict", "command", "command, empty cache", "imports", "--help"]
+STAGES = ["load", "shard", "push", "step", "epoch", "predict", "explain", "report"]
+STAGES += ["command", "command, empty cache", "imports", "--help"]
 _COMMAND_EPOCHS = 10
 
 
@@ -31,6 +33,7 @@ def measure_stages(space: Workspace, chosen_peers: Collection[str], shards: int)
         measurements += whole_commands(space, data, footprint.settings)
         epochs = RunFolder(space.folder / "run").read_metrics()["training"]["epochs"]
         _add_command_floor(measurements, footprint, epochs)
+        measurements += space.on_workers(partial(after_training, space), 1)
     for peer in chosen_peers:
         with space.attempting(f"the peer {peer}", is_ours=False):
             measurements += _peer(peer, space, data, footprint, shards, epochs)
@@ -68,6 +71,8 @@ def _ours(space: Workspace, data: str, floors: Floors, shards: int) -> Iterator[
 def _peer(peer: str, space: Workspace, data: str, footprint: Footprint, shards: int, epochs: int) -> list[Measurement]:
     if peer == "metis":
         return space.on_workers(partial(peers.metis, space, data, footprint, shards), 1)
+    if peer == "pyarrow":
+        return space.in_a_process(peers.bare_parse, space, data)
     if peer == "pyg":
         return space.on_workers(partial(peers.get_ppr, space, data, footprint), 1)
     peers.require_room_for_plain(footprint, peer, space.request.device)

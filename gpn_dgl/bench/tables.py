@@ -11,6 +11,7 @@ _DETAILS = {
     "row_error": "L1 error {:.3f}",
     "top_k_error": "of the top k {:.3f}",
     "batches": "in {} batches",
+    "mb": "{:.2f} MB",
     "streamed": "streamed",
     "summed_from_parts": "summed from its parts",
 }

@@ -23,8 +23,8 @@ def bench(options: Namespace, choices: dict[str, Any]) -> str:
         raise GpnError("bench starts its own workers; run it once, without srun or torchrun, or use `gpn-dgl submit`")
     out = options.out.expanduser()
     if options.benchmark == "graph":
-        if out.exists() or out.suffix.lower() != ".npz":
-            raise GpnError(f"cannot write the graph to {out}: it must be a new file that ends in .npz")
+        if out.exists() or out.suffix.lower() not in (".npz", ""):
+            raise GpnError(f"cannot write the graph to {out}: it must be a new file that ends in .npz, or a new folder")
         write_generated(options.data, options.scale, options.graph_seed, out)
         return f"Wrote {options.data} to {out}"
 

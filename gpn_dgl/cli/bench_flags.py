@@ -9,8 +9,8 @@ from gpn_dgl.cli.flags import add_command, add_settings, list_of, obeying
 from gpn_dgl.rules import ABOVE_ZERO, Rule, between, one_of
 from gpn_dgl.settings import FIELDS, MAX_WORKERS
 
-GENERATED = ["arxiv-like", "products-like"]
-_PEERS = ["metis", "pyg", "compiled", "eager"]
+GENERATED = ["arxiv-like", "products-like", "accounts-like"]
+_PEERS = ["metis", "pyg", "compiled", "eager", "pyarrow"]
 
 
 def worker_counts(given: list[int] | None, most: int) -> list[int]:
@@ -25,8 +25,8 @@ def add_benchmarks(commands: Any) -> None:
         "stages",
         "[DATA] --out DIR",
         "time each stage beside its peers and its floor",
-        "Times load, shard, push, step, epoch, predict and the whole train command on one worker, each in a fresh "
-        "process, beside other programs. The command trains 10 epochs unless --epochs is given.",
+        "Times load, shard, push, step, epoch, predict, the whole train command, explain and report on one worker, "
+        "beside other programs. The command trains 10 epochs unless --epochs is given.",
     )
     scaling = command(
         "scaling",
@@ -34,9 +34,14 @@ def add_benchmarks(commands: Any) -> None:
         "time the training step on ever more workers",
         "Times the training step on each number of workers, and splits it into compute, exchange and waiting.",
     )
-    graph = command("graph", "SHAPE --out FILE", "write a generated graph", "Writes a generated graph as an .npz file.")
+    graph = command(
+        "graph",
+        "SHAPE --out FILE",
+        "write a generated graph",
+        "Writes a generated graph as an .npz file, or as tables.",
+    )
     graph.add_argument("data", metavar="SHAPE", type=obeying(one_of(*GENERATED)), help=" or ".join(GENERATED))
-    graph.add_argument("--out", metavar="FILE", type=Path, required=True, help="a new .npz file")
+    graph.add_argument("--out", metavar="FILE", type=Path, required=True, help="a new .npz file, or a folder for CSV")
 
     def option(parser: argparse.ArgumentParser, flag: str, rule: Rule, default: Any, text: str) -> None:
         parser.add_argument(flag, type=obeying(rule), default=default, metavar=rule.metavar, help=text)
@@ -58,7 +63,8 @@ def add_benchmarks(commands: Any) -> None:
         type=lambda text: [peer for peer in list_of(one_of(*_PEERS, "none"))(text) if peer != "none"],
         default=_PEERS,
         metavar="LIST",
-        help=f"none, or some of {','.join(_PEERS)}: METIS alone, PyG's get_ppr, and a plain PyTorch GPN (default: all)",
+        help=f"none, or some of {','.join(_PEERS)}: METIS alone, PyG's get_ppr, a plain PyTorch GPN, "
+        "and for tables their bare parse (default: all)",
     )
     scaling.add_argument(
         "--workers",

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpn_dgl.errors import GpnError
@@ -20,13 +20,16 @@ _SPELLINGS = {
 }
 
 
-def node_arrays(arrays: Mapping[str, Any], features: Any = None, default: Any = None) -> dict[str, Any]:
+def node_arrays(
+    arrays: Mapping[str, Any], features: Any = None, default: Any = None, labelled: bool = True
+) -> dict[str, Any]:
     """The arguments of `Graph.from_arrays`, but for the edges, out of `arrays`, whose names are lower case.
 
-    `features` are already at hand, and `default` ones stand in if there are none.
+    `features` are already at hand, and `default` ones stand in if there are none. Unless the graph is to be `labelled`,
+    only the features are read.
     """
     found = {} if features is None else {"features": features}
-    for argument, spellings in _SPELLINGS.items():
+    for argument, spellings in _SPELLINGS.items() if labelled else [("features", _SPELLINGS["features"])]:
         present = [name for name in spellings if name in arrays]
         if len(present) > 1:
             raise GpnError(f"both {present[0]!r} and {present[1]!r} are present; keep one of them")
@@ -36,9 +39,15 @@ def node_arrays(arrays: Mapping[str, Any], features: Any = None, default: Any = 
             _refuse_misnamed_set(arrays, argument)
     if found.setdefault("features", default) is None:
         raise GpnError(f"no node features: expected 'x' or 'feat', but found: {', '.join(arrays) or 'nothing'}")
-    if "labels" not in found:
+    if labelled and "labels" not in found:
         log.info(f"No labels: expected 'y' or 'label', but found: {', '.join(arrays)}")
     return found
+
+
+def note_unread_weights(names: Iterable[str]) -> None:
+    for name in names:
+        if "weight" in name.lower():
+            log.warning(f"{name!r} is not read; weighted edges come as tables, or by Graph.from_arrays(weights=...)")
 
 
 def _refuse_misnamed_set(arrays: Mapping[str, Any], role: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from gpn_dgl.data.graph import Graph
-from gpn_dgl.data.names import node_arrays
+from gpn_dgl.data.names import node_arrays, note_unread_weights
 from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.memory import free_host_memory, require_host_memory
 
@@ -70,10 +70,11 @@ class NpzArrays(Mapping[str, np.ndarray]):
         return self[name]
 
 
-def read_npz(path: Path) -> Graph:
+def read_npz(path: Path, labelled: bool = True) -> Graph:
     arrays = NpzArrays(path)
     features = _csr(arrays, "attr") if "attr_indptr" in arrays else None
-    found = node_arrays(arrays, features)
+    found = node_arrays(arrays, features, labelled=labelled)
+    note_unread_weights(arrays)
     if "adj_indptr" not in arrays:
         return Graph.from_arrays(arrays.require("edge_index"), **found)
     adjacency = _csr(arrays, "adj")

@@ -17,7 +17,7 @@ def is_pyg(data: object) -> bool:
     return not hasattr(data, "ndata") and (hasattr(data, "edge_index") or hasattr(data, "edge_stores"))
 
 
-def from_pyg(data: Any) -> Graph:
+def from_pyg(data: Any, labelled: bool) -> Graph:
     if hasattr(data, "edge_types"):
         raise GpnError("the graph has several node or edge types; convert it with to_homogeneous() first")
     given = data.to_dict() if hasattr(data, "to_dict") else vars(data)
@@ -25,7 +25,7 @@ def from_pyg(data: Any) -> Graph:
     if "edge_index" not in arrays:
         raise GpnError(f"the graph has no edge_index; it has: {', '.join(arrays) or 'nothing'}")
     stand_in = np.zeros(data.num_nodes)
-    found = node_arrays(arrays, default=stand_in)
+    found = node_arrays(arrays, default=stand_in, labelled=labelled)
     graph = Graph.from_arrays(arrays["edge_index"], **found, weights=arrays.get("edge_weight"))
     if found["features"] is not stand_in:
         return graph

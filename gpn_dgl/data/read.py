@@ -25,7 +25,7 @@ _DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
 def read_source(data: Data, saved: Schema | None = None) -> Graph:
     """A name, tables, an `.npz` file, an OGB folder, a `dgl.save_graphs` file, or a graph of DGL or PyG, validated.
 
-    Tables that a model is to score are read by its `saved` schema.
+    Data that a model is to score is read by its `saved` schema, and without labels.
 
     >>> read_source("demo").features.shape
     (2000, 300)
@@ -37,9 +37,9 @@ def read_source(data: Data, saved: Schema | None = None) -> Graph:
 
         return read_tables(tables, saved)
     if isinstance(data, str | os.PathLike):
-        return _read_path(Path(data).expanduser())
+        return _read_path(Path(data).expanduser(), saved is None)
     if is_pyg(data):
-        return from_pyg(data)
+        return from_pyg(data, saved is None)
 
     import dgl  # takes a second, which only DGL's own formats need to spend
 
@@ -50,12 +50,12 @@ def read_source(data: Data, saved: Schema | None = None) -> Graph:
             f"data must be a name, a path, (nodes, edges), a gpn_dgl.Tables or Graph, a DGLGraph or a PyG Data, "
             f"not {type(data).__name__}"
         )
-    return from_dgl(data)
+    return from_dgl(data, saved is None)
 
 
-def _read_path(path: Path) -> Graph:
+def _read_path(path: Path, labelled: bool) -> Graph:
     if path.is_file():
-        return _read_file(path)
+        return _read_file(path, labelled)
     if (path / "raw").is_dir():
         return read_ogb_folder(path)
     return named_graph(path)()
@@ -73,13 +73,13 @@ def named_graph(path: Path) -> Callable[[], Graph]:
     raise GpnError(f"{path} does not exist and is not the name of a graph{suggestion(str(path), loaders())}")
 
 
-def _read_file(path: Path) -> Graph:
+def _read_file(path: Path, labelled: bool) -> Graph:
     with reading(path), path.open("rb") as file:
         start = file.read(len(_DGL_MAGIC))
     if start == _DGL_MAGIC:
         from gpn_dgl.data.dgl_graphs import read_dgl_file
 
-        return read_dgl_file(path)
+        return read_dgl_file(path, labelled)
     if path.suffix.lower() == ".npz" or start.startswith(b"PK"):
-        return read_npz(path)
+        return read_npz(path, labelled)
     raise GpnError(f"{path} is neither an .npz file nor a file from dgl.save_graphs; a table of nodes needs --edges")

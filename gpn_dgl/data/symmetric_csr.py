@@ -32,18 +32,21 @@ def symmetric_csr(
     shares = list(pairwise(np.searchsorted(starts, np.linspace(0, count, threads + 1))))
 
     def placed(*parts: tuple[ndarray, ndarray, ndarray | None]) -> tuple[ndarray, ndarray | None]:
-        cursors, columns = starts[:-1].copy(), np.empty(count, np.int32)
-        values = None if weights is None else np.empty(count, np.float32)
-        on_threads(lambda share: [_place(*part, *share, cursors, columns, values) for part in parts], shares, count)
-        return columns, values
+        """A weight lies beside its column, in one word, so that both cost one cache miss."""
+        cursors, entries = starts[:-1].copy(), np.empty(count, np.int32 if weights is None else "<u8")
+        on_threads(lambda share: [_place(*part, *share, cursors, entries) for part in parts], shares, count)
+        return entries.view(np.int32)[:: entries.itemsize // 4], None if weights is None else entries.view(np.float32)[
+            1::2
+        ]
 
     loops = everyone, everyone, None if weights is None else np.zeros(nodes, np.float32)
     columns, values = placed((source, target, weights), (target, source, weights), loops)
     columns, values = placed((columns, np.repeat(everyone, sizes), values))
-    _merge(starts, columns, values)
-    for array in (columns,) if values is None else (columns, values):
+    merged = np.empty(count, np.int32), None if values is None else np.empty(count, np.float32)
+    _merge(starts, columns, values, *merged)
+    for array in (array for array in merged if array is not None):
         array.resize(starts[-1], refcheck=False)
-    return starts, columns, values
+    return starts, *merged
 
 
 @njit(nogil=True, cache=True)
@@ -62,8 +65,7 @@ def _place(
     first_row: int,
     end_row: int,
     cursors: ndarray,
-    placed_columns: ndarray,
-    placed_weights: ndarray | None,
+    entries: ndarray,
 ) -> None:
     """In three short loops, so that no branch is mispredicted and the cache misses of each overlap."""
     picked, places = np.empty(_PICKED + 1, uint64), np.zeros(_PICKED + _AHEAD, uint64)
@@ -77,16 +79,19 @@ def _place(
             places[number] = cursors[row]
             cursors[row] += 1
         for number in range(count):
-            prefetch(placed_columns, places[number + uint64(_AHEAD)])
-            placed_columns[places[number]] = columns[picked[number]]
-            if weights is not None and placed_weights is not None:
-                prefetch(placed_weights, places[number + uint64(_AHEAD)])
-                placed_weights[places[number]] = weights[picked[number]]
+            prefetch(entries, places[number + uint64(_AHEAD)])
+            if weights is None:
+                entries[places[number]] = columns[picked[number]]
+            else:
+                bits = np.float32(weights[picked[number]]).view(np.uint32)
+                entries[places[number]] = uint64(bits) << uint64(32) | uint64(columns[picked[number]])
 
 
 @njit(cache=True)
-def _merge(starts: ndarray, columns: ndarray, weights: ndarray | None) -> None:
-    """Closes up the sorted rows in place."""
+def _merge(
+    starts: ndarray, columns: ndarray, weights: ndarray | None, neighbours: ndarray, sums: ndarray | None
+) -> None:
+    """Closes up the sorted rows, and moves their `starts`."""
     entry, end = uint64(0), uint64(0)
     for row in range(len(starts) - 1):
         stop, starts[row], previous = uint64(starts[row + 1]), end, -1
@@ -95,12 +100,12 @@ def _merge(starts: ndarray, columns: ndarray, weights: ndarray | None) -> None:
             column = columns[entry]
             is_new, previous = column != previous, column
             end += uint64(is_new)
-            columns[end - uint64(1)] = column
-            if weights is not None:
+            neighbours[end - uint64(1)] = column
+            if weights is not None and sums is not None:
                 edge, strength = weights[entry] + (0.0 if is_new else edge), strength + weights[entry]
-                weights[end - uint64(1)] = edge
+                sums[end - uint64(1)] = edge
                 loop = end - uint64(1) if column == row else loop
             entry += uint64(1)
-        if weights is not None:
-            weights[loop] = strength / (np.int64(end) - starts[row] - 1) if strength else 1
+        if sums is not None:
+            sums[loop] = strength / (np.int64(end) - starts[row] - 1) if strength else 1
     starts[-1] = end

@@ -77,6 +77,7 @@ def _coverage(outcome: Outcome) -> Chart:
     for column, colour in (("confidence", BLUE), ("evidence", ORANGE)):
         axes.plot(*outcome.accuracy_by_coverage(column), color=colour)
         legend.append((colour, f"by {column}"))
+    axes.set_ylim(bottom=min(axes.get_ylim()[0], axes.get_ylim()[1] - 0.05), top=min(axes.get_ylim()[1] + 0.002, 1.005))
     _in_percent(axes)
     caption = "The accuracy if only the surest nodes are answered, and the others go to a person."
     return _chart(axes, "Accuracy against coverage", caption, legend)

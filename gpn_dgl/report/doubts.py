@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from gpn_dgl.training.run_folder import RunFolder
+from gpn_dgl.training.tables import read_table
+
 CAUSES = {
     "conflict": "its evidence is divided among classes",
     "odd features": "its own features are unlike those that the model learned from",
@@ -29,6 +32,10 @@ class Usual:
     def of(cls, predictions: pa.Table, classes: int) -> "Usual":
         step = max(1, len(predictions) // _SAMPLE_NODES)
         return cls(classes, *(np.sort(counts[::step]) for counts in pseudo_counts(predictions, classes)))
+
+    @classmethod
+    def of_run(cls, run: RunFolder, classes: int) -> "Usual":
+        return cls.of(pa.concat_tables(read_table(run.predictions, ["evidence", "epistemic_features"])), classes)
 
     def causes(self, predictions: pa.Table, is_isolated: np.ndarray) -> dict[str, np.ndarray]:
         """For each of `CAUSES`, which of the nodes have it."""

@@ -86,7 +86,8 @@ class Explanation:
         return [*rows, row(["sum", "", ""], numbers.sum(0))]
 
 
-def explained(graph: Outward, node: int, usual: Usual) -> Explanation:
+def explained(graph: Outward, node_id: str, usual: Usual) -> Explanation:
+    node = int(graph.finder.places([node_id])[0])
     model, (sources, weights) = graph.model, graph.shares(node)
     own_counts = graph.own_counts(sources).numpy()
     parts, own = weights[:, None] * own_counts, torch.from_numpy(own_counts[sources == node])

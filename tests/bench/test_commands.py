@@ -1,10 +1,14 @@
 """The benchmarks count and report correctly. No test here asks for a speed."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import gpn_dgl
+from gpn_dgl.bench.peers import bare_parse
+from gpn_dgl.bench.workspace import Request, Workspace
 from gpn_dgl.cli import main
 from gpn_dgl.parallel.shards import shards_for
 from tests import truth
@@ -48,6 +52,7 @@ def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache,
     assert 0 < ours["row_error"] < theirs["row_error"] < 1
     assert ours["top_k_error"] == pytest.approx(ours["row_error"], abs=1e-5)
     assert "in 2 batches" in table
+    assert {("explain", "gpn-dgl"), ("report", "gpn-dgl")} <= rows.keys()
     for program in ("METIS alone", "gpn-dgl"):
         assert 0 < rows["shard", program]["details"]["cut_share"] < 0.4  # a random half would cut 0.5
     assert {"cpu", "cores", "gpus"} <= set(results["hardware"])
@@ -103,3 +108,12 @@ def test_a_mistake_is_named_and_leaves_nothing(tmp_path, monkeypatch, capsys, ar
     assert message in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["g.npz", "mine"]
     assert (tmp_path / "mine" / "g.npz").read_text() == "mine"
+
+
+def test_generated_tables_hold_the_generated_graph_and_stand_beside_their_bare_parse(tmp_path):
+    for name in ("tables", "g.npz"):
+        assert main(["bench", "graph", "accounts-like", "--scale", "0.002", "--out", str(tmp_path / name)]) == 0
+    tables, file = (gpn_dgl.read_graph(tmp_path / name) for name in ("tables", "g.npz"))
+    assert replace(tables, schema=file.schema).fingerprint() == file.fingerprint()
+    (row,) = bare_parse(Workspace(Request("", {}, 1, 1, 1.0, 0), tmp_path), str(tmp_path / "tables"))
+    assert (row.stage, min(row.seconds) > 0) == ("load", True)

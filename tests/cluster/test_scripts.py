@@ -10,7 +10,7 @@ import pytest
 from gpn_dgl.cli.parser import parse
 from gpn_dgl.cluster.slurm import Queued
 from gpn_dgl.cluster.supervisor import verdict
-from tests.support import DISTRIBUTED, fit, python
+from tests.support import DISTRIBUTED, fit, frames, python, written
 
 
 def jobs_in(dry_run):
@@ -30,6 +30,14 @@ def test_a_dry_run_needs_neither_slurm_nor_torch_and_writes_nothing(tmp_path):
     assert "#SBATCH --signal=USR2@120" in result.stdout
     assert "torch" not in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["g.npz"]
+
+
+@pytest.mark.parametrize("command", ["train", "train --prepare", "evaluate --splits 1"])
+def test_the_job_that_reads_the_tables_gets_their_flags(submit, tmp_path, command):
+    written(tmp_path, *frames())
+    flags = "nodes.csv --edges edges.csv --drop x0 --drop x1 --unlabelled=-1 --out run --dry-run"
+    (_, (first,)), *_ = jobs_in(submit(f"{command} {flags}"))
+    assert (first.data, first.edges, first.drop, first.unlabelled) == ("nodes.csv", "edges.csv", ["x0", "x1"], ["-1"])
 
 
 def test_flags_override_the_profile_and_preparation_gets_no_gpu(submit):

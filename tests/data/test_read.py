@@ -77,12 +77,14 @@ def test_an_unclear_npz_is_refused(tmp_path, content, message):
 
 
 def test_what_is_no_graph_is_refused(tmp_path):
-    (tmp_path / "notes.txt").write_text("hello")
+    for name in ("notes.md", "table.csv"):
+        (tmp_path / name).write_text("hello")
     for data, message in [
         ("cora-lm", "did you mean 'cora-ml'"),
         (tmp_path / "missing.npz", "missing.npz does not exist"),
         (tmp_path, "neither an OGB folder"),
-        (tmp_path / "notes.txt", r"neither an \.npz file"),
+        (tmp_path / "notes.md", r"neither an \.npz file"),
+        (tmp_path / "table.csv", "the edges are missing"),
         (42, "not int"),
         ("ogbn-mag", "several node types"),
         ("ogbn-proteins", "several labels"),

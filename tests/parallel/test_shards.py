@@ -61,8 +61,8 @@ def test_a_damaged_or_newer_folder_is_refused(tmp_path):
     file.write_bytes(file.read_bytes()[:-1] + b"\x01")
     with pytest.raises(GpnError, match=r"shard-1/values\.npy is truncated or damaged"):
         shards_for(tmp_path / "s", 2)
-    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
-    with pytest.raises(GpnError, match="format version 2"):
+    manifest.write_text(manifest.read_text().replace('"version": 2', '"version": 3'))
+    with pytest.raises(GpnError, match="format version 3"):
         shards_for(tmp_path / "s", 2)
 
 

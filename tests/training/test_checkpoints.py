@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,9 +18,7 @@ from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.training import plan
 from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.trainer import Trainer
-from tests.support import arrays, assert_identical, fit, probabilities, saved
-
-STORED = Path(__file__).parents[1] / "stored"
+from tests.support import STORED, arrays, assert_identical, fit, probabilities, saved
 
 
 @contextmanager
@@ -224,8 +221,16 @@ def test_a_run_from_before_the_variants_resumes_by_the_command_that_began_it(tmp
     np.testing.assert_allclose(probabilities(model.predict()), np.load(STORED / "probabilities.npy"), atol=1e-4)
 
 
-def test_a_version_1_model_predicts_what_it_stored_and_its_config_trains_it_again():
-    model, graph = gpn_dgl.load(STORED / "model-1"), STORED / "graph.npz"
-    again = gpn_dgl.fit(graph, config=STORED / "model-1/config.yaml", progress=False)
-    for scores in (model.predict(graph, device="cpu"), again.predict()):
+@pytest.mark.parametrize("run", ["model-1", "model-2"])
+def test_an_earlier_model_predicts_what_it_stored_and_its_config_trains_it_again(run):
+    model, graph = gpn_dgl.load(STORED / run), STORED / "graph.npz"
+    again = gpn_dgl.fit(graph, config=STORED / run / "config.yaml", progress=False)
+    for scores in (
+        model.predict(graph, device="cpu"),
+        model.predict(STORED / "shards-1", device="cpu"),
+        again.predict(),
+    ):
         np.testing.assert_allclose(scores, model.predict(), rtol=1e-3, atol=1e-4)
+    assert model.explain(3, STORED / "shards-1").evidence == pytest.approx(model.predict().evidence[3], rel=1e-3)
+    with pytest.raises(GpnError, match="give the data as well"):
+        model.explain(3)

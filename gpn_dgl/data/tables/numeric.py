@@ -9,6 +9,7 @@ from gpn_dgl.data.schema import Column
 
 _SAMPLE_VALUES = 1 << 16
 _LONG_TAIL = 10  # standard deviations of this many usual ones would squeeze most nodes onto one point
+_FEWEST_FOR_A_TAIL = 20
 _FAR_FROM_ZERO = 1e4  # in usual deviations; float32 would round the differences away
 _SAFE_RANGE = 1e-12, 1e12
 _LARGEST_COUNT = 32
@@ -47,7 +48,7 @@ def profiled(name: str, kind: str, numbers: np.ndarray) -> Profile | None:
     deviation = size * (sample / size).std(0)  # squares could leave the range
     usual = np.median(distances[distances > 0]) if distances.any() else size.max()
 
-    has_long_tail = numbers.shape[1] == 1 and deviation[0] > _LONG_TAIL * usual
+    has_long_tail = numbers.shape[1] == 1 and len(sample) >= _FEWEST_FOR_A_TAIL and deviation[0] > _LONG_TAIL * usual
     column = Column(
         name, kind, numbers.shape[1], [], median.tolist(), bool(missing.any()), compressed=bool(has_long_tail)
     )
