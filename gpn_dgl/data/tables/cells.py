@@ -16,7 +16,6 @@ MISSING = ["", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "nat", "-", "
 TRUE, FALSE = ["true", "yes", "t", "y", "1"], ["false", "no", "f", "n", "0"]
 _LARGEST_EXACT = 2**53
 _DAY_US = 86_400e6
-_AS_CATEGORIES = "If the column holds codes, give --categorical"
 
 _GROUPS = {"point": "[, ']", "comma": "[. ']"}
 _NUMBERS = {
@@ -46,6 +45,7 @@ class Cells:
     table: Table
     name: str
     decimal: str = "auto"
+    advice: str = ""  # on a cell that is not a number
 
     @property
     def values(self) -> pa.ChunkedArray:
@@ -128,8 +128,8 @@ class Cells:
         return numbers
 
     def _may_have_thousands_points(self, numbers: np.ndarray) -> bool:
-        """1.234 among whole numbers, in a file from where the decimal mark is a comma."""
-        if self.table.separator != ";" or self.decimal != "auto" or not (numbers % 1 > 0).any():
+        """1.234 among whole numbers."""
+        if not self.table.may_have_decimal_commas or self.decimal != "auto" or not (numbers % 1 > 0).any():
             return False
         return pc.all(pc.match_substring_regex(self.values[:1000], f"{_NUMBERS['comma']}|^$")).as_py()
 
@@ -140,7 +140,7 @@ class Cells:
         fits = {mark: np.asarray(pc.match_substring_regex(text, _NUMBERS[mark]).fill_null(True)) for mark in marks}
         readings = [_number(text, mark) for mark in marks if fits[mark].all()]
         if not readings:
-            self._refuse_among_distinct(~max(fits.values(), key=np.sum), f"is not a number. {_AS_CATEGORIES}")
+            self._refuse_among_distinct(~max(fits.values(), key=np.sum), f"is not a number{self.advice}")
         problem = "could have a decimal mark or a thousands mark; give --decimal point or --decimal comma"
         self._refuse_among_distinct(np.abs(readings[0] - readings[-1]) > 0, problem)
         return readings[0][self.distinct[1]]
@@ -190,8 +190,8 @@ class Cells:
 
 
 def _parsed(text: pa.Array) -> np.ndarray:
-    has_blanks = pc.min(lengths := pc.binary_length(text)).as_py() == 0
-    text = pc.if_else(pc.equal(lengths, 0), None, text) if has_blanks else text
+    is_blank = pc.binary_length(text).to_numpy(zero_copy_only=False) == 0
+    text = pc.if_else(is_blank, None, text) if is_blank.any() else text
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 

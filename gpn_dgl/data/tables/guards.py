@@ -24,21 +24,25 @@ class LeakGuard:
         order = np.argsort(classes.astype(np.int16), kind="stable")
         place_in_class = np.arange(len(order)) - np.repeat(sizes.cumsum() - sizes, sizes)
         chosen = order[place_in_class < max(_NODES_PER_VALUE, _SAMPLE_NODES // max(1, len(sizes)))]
-        self._nodes, self._classes, self._class_count = labelled[chosen], classes[chosen], len(sizes)
-        self._errors_of_guessing = len(chosen) - np.bincount(self._classes, minlength=1).max()
+        self._nodes, self._classes = labelled[chosen], classes[chosen]
+        self._sizes = np.bincount(self._classes, minlength=1)
 
     def leak(self, values: np.ndarray) -> str | None:
-        """Says so if a column's `values`, a number or a code for each node, all but fix the label."""
-        if len(self._nodes) < _FEWEST_NODES or self._errors_of_guessing < _FEWEST_ERRORS:
+        """Says so if a column's `values`, a number or a code for each node, all but fix the label or one class."""
+        nodes, sizes, values = len(self._nodes), self._sizes, values[self._nodes]
+        if nodes < _FEWEST_NODES or nodes - sizes.max() < _FEWEST_ERRORS:
             return None
-        distinct, codes = np.unique(values[self._nodes], return_inverse=True)
-        if len(distinct) > max(self._class_count + 1, len(self._nodes) / _NODES_PER_VALUE):
+        if len(distinct := np.unique(values)) > max(len(sizes) + 1, nodes / _NODES_PER_VALUE):
             return None
-        pairs, counts = np.unique(codes * self._class_count + self._classes, return_counts=True)
-        right = np.maximum.reduceat(counts, np.flatnonzero(np.diff(pairs // self._class_count, prepend=-1))).sum()
-        if len(self._nodes) - right > _ERRORS_LEFT * self._errors_of_guessing:
-            return None
-        return f"looks like a copy of the label: alone it gives that of {right / len(self._nodes):.0%} of the nodes"
+        pairs = np.searchsorted(distinct, values) * len(sizes) + self._classes
+        together = np.bincount(pairs, minlength=len(distinct) * len(sizes)).reshape(-1, len(sizes))
+        if (errors := nodes - together.max(1).sum()) <= _ERRORS_LEFT * (nodes - sizes.max()):
+            return f"looks like a copy of the label: alone it gives that of {1 - errors / nodes:.0%} of the nodes"
+        mismatches = together.sum(1, keepdims=True) + sizes - 2 * together
+        smaller_side = np.minimum(sizes, nodes - sizes)
+        if ((mismatches <= _ERRORS_LEFT * smaller_side) & (smaller_side >= _FEWEST_NODES)).any():
+            return "looks like a copy of the label: one of its values marks the nodes of one class"
+        return None
 
 
 def stray_split(name: str, values: list[str]) -> str | None:

@@ -46,7 +46,12 @@ def fitted_features(table: Table, names: list[str], array: Any, labels: np.ndarr
         zip(
             names,
             on_threads(
-                lambda name: judged(Cells(table, name, source.decimal), guard, name in codes, name in kept),
+                lambda name: judged(
+                    Cells(table, name, source.decimal, ". For codes, give --categorical"),
+                    guard,
+                    name in codes,
+                    name in kept,
+                ),
                 names,
                 len(table),
             ),

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -84,7 +85,7 @@ class _Reader:
     def _required(self, table: Table, role: str) -> str:
         if found := self._found(table, role):
             return found
-        headless = ", or give --header no if the first row is data" * (role == "id" and bool(table.separator))
+        headless = ", or give --header no if the first row is data" * (role == "id" and table.is_of_text)
         raise table.missing(self._names_for(role)[0], f"Name it with --{role}-column{headless}")
 
     def _nodes(self, nodes: Any) -> Table:
@@ -141,10 +142,10 @@ class _Reader:
         )
 
     def _topology(self, edges: Any, index: IdIndex, nodes_origin: str) -> tuple[Topology, dict[str, str | None]]:
-        def is_an_edge(cells: list[str]) -> bool:
-            return self._source.header != "yes" and (places_of(pa.array(cells[:2]), index) != UNKNOWN).any()
-
-        expected = Expectation(lambda cells: self._names("src", cells) and self._names("dst", cells), is_an_edge)
+        expected = Expectation(
+            lambda cells: self._names("src", cells) and self._names("dst", cells),
+            partial(self._is_an_edge, edges, index),
+        )
         table = opened(edges, "edges", self._source.encoding, expected)
         names: dict[str, str | None] = {role: self._required(table, role) for role in ("src", "dst")}
         if names["src"] == names["dst"]:
@@ -156,8 +157,27 @@ class _Reader:
         _log_columns(table, {each.name: (role, "") for role, each in cells.items()})
         return Topology.from_edges(pairs, len(index.ids), weights), names
 
+    def _is_an_edge(self, file: Path, index: IdIndex, cells: list[str]) -> bool:
+        """Of a first row that lacks the usual names."""
+        source = self._source
+        if source.header != "auto":
+            return source.header == "no" and (places_of(pa.array(cells), index) != UNKNOWN).any()
+        if ".csv" in file.name.lower() and cells == list(map(str, range(len(cells)))):
+            if not (source.src_column or self._saved):
+                raise GpnError(
+                    f"{file}: the first row, {','.join(cells)}, could be an edge or pandas' header. Give "
+                    "--src-column 1 --dst-column 2 for an edge, or --src-column 0 --dst-column 1 for a header"
+                )
+            return self._names_for("src")[0] != "0"
+        return all(cells[:2]) and (places_of(pa.array(cells), index) != UNKNOWN).any()
+
     def _weight_column(self, table: Table) -> str | None:
         """New edges are weighted if, and only if, those of training were."""
+        if not (table.has_header or len(table.columns) == 2 or self._source.weight_column or self._saved):
+            raise GpnError(
+                f"{table.origin} has {len(table.columns)} columns and no header. If the first two are the edges' ends, "
+                "give --weight-column 3 or none; else give --src-column and --dst-column too"
+            )
         if self._source.weight_column or "weight" not in self._saved_names:
             return self._found(table, "weight")
         if not (name := self._saved_names["weight"]):

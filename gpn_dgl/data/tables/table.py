@@ -42,7 +42,8 @@ class Table:
     columns: dict[str, pa.ChunkedArray]
     first_row: int
     left_out: tuple[np.ndarray, ...] = ()  # at each removal, the places of the rows that went
-    separator: str | None = None
+    is_of_text: bool = False
+    may_have_decimal_commas: bool = False
     has_header: bool = True
 
     @classmethod

@@ -27,6 +27,7 @@ _SEPARATORS = "\t;|, "  # those that are rare within cells come first
 _PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FIRST_LINES = 50
 _COMMENT = re.compile("[#%]( |$)")
+_WITH_A_COMMA = re.compile(r"-?[\d.]+,\d+")
 _MEMORY_PER_BYTE = 3
 
 
@@ -49,7 +50,7 @@ class _Layout:
 
 def read_text(path: Path, encoding: str, expected: Expectation) -> Table:
     try:
-        layout = _layout(path, _first_lines(path, encoding), expected)
+        layout = _layout(path, lines := _first_lines(path, encoding), expected)
         require_few_columns(str(path), len(layout.names))
         columns, blank_rows = _parsed(path, encoding, layout)
     except LookupError as error:
@@ -67,7 +68,12 @@ def read_text(path: Path, encoding: str, expected: Expectation) -> Table:
     if layout.is_padded:
         columns = [pc.utf8_trim_whitespace(values) for values in columns]
     table = Table.of(str(path), layout.names, columns, layout.lines_above + 1)
-    table = replace(table, left_out=(blank_rows,), separator=layout.separator, has_header=layout.has_header)
+    commas = layout.separator == ";" or any(
+        _WITH_A_COMMA.fullmatch(cell) for line in lines for cell in _cells(line, layout.separator)
+    )
+    table = replace(
+        table, left_out=(blank_rows,), is_of_text=True, may_have_decimal_commas=commas, has_header=layout.has_header
+    )
     _refuse_swallowed_rows(table, layout.separator)
     return table
 

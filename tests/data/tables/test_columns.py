@@ -101,6 +101,7 @@ def test_an_amount_does_not_drown_many_indicators():
         (lambda nodes: nodes.label.str[-1].astype(int) * 10, "a copy of the label"),
         (lambda nodes: [[node % 3 == each for each in range(3)] for node in range(120)], "a copy of the label"),
         (lambda nodes: nodes.id + " wrote this " + nodes.x0.gt(0).astype(str), "free text or ids, with 120 different"),
+        (lambda nodes: nodes.label == "class 1", "a copy of the label: one of its values"),
         (lambda nodes: nodes.split, "a split"),
     ],
 )

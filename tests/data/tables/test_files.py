@@ -136,6 +136,8 @@ def test_files_and_columns_by_name_or_by_place(tmp_path):
         ("007,,", "007,NA,", r"nodes.csv, row 4, column 'label': 'NA' could be a class or mean unlabelled"),
         ("amount", "split", r"nodes.csv, row 2, column 'split': '1234.5' is none of train, valid, test"),
         (NODES, "id,label\n", "nodes.csv has no rows"),
+        ("src,dst,weight\n", "", "edges.csv has 3 columns and no header.*--weight-column 3 or none"),
+        ("src,dst,weight", "0,1,2", "edges.csv: the first row, 0,1,2, could be an edge or pandas' header"),
         (EDGES, "", "edges.csv is empty"),
     ],
 )
@@ -146,6 +148,8 @@ def test_a_mistake_is_named_with_its_file_row_column_and_value(tmp_path, old, ne
 
 @pytest.mark.parametrize(("cell", "point", "comma"), [("1,234", 1234, 1.234), ("1.234", 1.234, 1234)])
 def test_a_number_that_could_be_either_needs_the_decimal_mark(tmp_path, cell, point, comma):
+    with pytest.raises(GpnError, match="--decimal"):
+        gpn_dgl.read_graph(written(tmp_path, f"id\tlabel\tx\ty\na\tp\t{cell}\t0,5\nb\tq\t987\t1\n", "src\tdst\n"))
     folder = written(tmp_path, f"id;label;x\na;p;{cell}\nb;q;987\n", "src;dst\n")
     with pytest.raises(GpnError, match=rf"row 2, column 'x': '{cell}' could have .*--decimal"):
         gpn_dgl.read_graph(folder)
