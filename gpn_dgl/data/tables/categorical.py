@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from gpn_dgl.data.schema import Column
 from gpn_dgl.data.tables.cells import Cells, folded, is_list
+from gpn_dgl.data.tables.column_log import Note
 from gpn_dgl.text import listed
 
 MANY_CATEGORIES = 256
@@ -75,8 +76,7 @@ def encoded(column: Column, tokens: Tokens, nodes: int) -> sp.csr_matrix:
     return indicators.astype(np.float32)
 
 
-def described(column: Column, features: sp.csr_matrix) -> tuple[str, str]:
-    """What it has in common with like columns, and what is its own."""
+def described(column: Column, features: sp.csr_matrix) -> Note:
     others = np.count_nonzero(np.diff(features.indptr) == 0)
     detail = f": {column.width:,} values ({listed(column.values, 4)})"
-    return column.kind, detail + f"; {others:,} rows have none of them" * bool(others)
+    return Note(column.kind, detail + f"; {others:,} rows have none of them" * bool(others))

@@ -13,6 +13,7 @@ from gpn_dgl.data.features import SPARSE_BELOW, WIDE_FROM, Features, dense, stor
 from gpn_dgl.data.schema import Column
 from gpn_dgl.data.tables import categorical, numeric
 from gpn_dgl.data.tables.cells import FALSE, TRUE, Cells, is_list
+from gpn_dgl.data.tables.column_log import Note
 from gpn_dgl.data.tables.guards import LeakGuard, stray_split
 from gpn_dgl.data.tables.table import UNNAMED, is_text
 from gpn_dgl.errors import GpnError
@@ -35,13 +36,13 @@ class Reading:
     content: Any
     profile: numeric.Profile | None = None
 
-    def encoded(self, nodes: int) -> tuple[Features, tuple[str, str]]:
+    def encoded(self, nodes: int) -> tuple[Features, Note]:
         """With its description."""
         if isinstance(self.content, categorical.Tokens):
             features = categorical.encoded(self.column, self.content, nodes)
             return features, categorical.described(self.column, features)
         if not self.column.fill:
-            return self.content, (f"{self.column.width:,} number(s), as they are", "")
+            return self.content, Note(f"{self.column.width:,} number(s), as they are")
         return numeric.encoded(self.column, self.content), numeric.described(self.column, self.content)
 
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gpn_dgl.data.ids import UNLABELLED
 from gpn_dgl.data.split import Role, given_split
 from gpn_dgl.data.tables.cells import MISSING, Cells, folded
+from gpn_dgl.data.tables.column_log import Note
 from gpn_dgl.data.targets import MAX_CLASSES
 from gpn_dgl.errors import GpnError
 from gpn_dgl.text import listed
@@ -29,7 +30,7 @@ class Labels(NamedTuple):
 
     labels: np.ndarray
     names: list[str]
-    description: str
+    note: Note
 
 
 def read_labels(cells: Cells, unlabelled: tuple[str, ...], trusted: bool) -> Labels:
@@ -52,8 +53,8 @@ def read_labels(cells: Cells, unlabelled: tuple[str, ...], trusted: bool) -> Lab
     sizes = ", ".join(f"{listed([name])} {count:,}" for name, count in zip(names[:8], counts[1:], strict=False))
     description = f"label: {len(names):,} classes ({sizes}{', …' * (len(names) > 8)}); {counts[0]:,} unlabelled"
     if all(re.fullmatch("0|[1-9][0-9]{0,17}", name) for name in names):
-        return Labels(np.array([*map(int, names), UNLABELLED], np.int64)[places], [], description)
-    return Labels(places, names, description)
+        return Labels(np.array([*map(int, names), UNLABELLED], np.int64)[places], [], Note(description))
+    return Labels(places, names, Note(description))
 
 
 def _tidied(spellings: pa.Array) -> list[str]:

@@ -11,8 +11,10 @@ from gpn_dgl.data.schema import Column, Schema
 from gpn_dgl.data.structure import STRUCTURE
 from gpn_dgl.data.tables import numeric
 from gpn_dgl.data.tables.cells import Cells
+from gpn_dgl.data.tables.column_log import Note
 from gpn_dgl.data.tables.columns import (
     Reading,
+    Verdict,
     as_plain_numbers,
     as_saved,
     balanced,
@@ -36,28 +38,18 @@ class NodeFeatures(NamedTuple):
     matrix: Features | None
     columns: list[Column]
     scaling: str | None
-    notes: dict[str, tuple[str, str]]
+    notes: dict[str, Note]
 
 
 def fitted_features(table: Table, names: list[str], array: Any, labels: np.ndarray, source: Tables) -> NodeFeatures:
     kept, codes = table.all_named(source.keep, "--keep"), table.all_named(source.categorical, "--categorical")
     guard = LeakGuard(labels)
-    verdicts = dict(
-        zip(
-            names,
-            on_threads(
-                lambda name: judged(
-                    Cells(table, name, source.decimal, ". For codes, give --categorical"),
-                    guard,
-                    name in codes,
-                    name in kept,
-                ),
-                names,
-                len(table),
-            ),
-            strict=True,
-        )
-    )
+
+    def verdict_on(name: str) -> Verdict:
+        cells = Cells(table, name, source.decimal, advice=". For codes, give --categorical")
+        return judged(cells, guard, as_categories=name in codes, kept=name in kept)
+
+    verdicts = dict(zip(names, on_threads(verdict_on, names, len(table)), strict=True))
     refuse_objections(table.origin, verdicts)
     readings = [verdict.reading for verdict in verdicts.values() if verdict.reading]
     if array is not None:
@@ -66,7 +58,7 @@ def fitted_features(table: Table, names: list[str], array: Any, labels: np.ndarr
         readings.append(
             Reading(profile.column if profile else Column(ARRAY, "array", matrix.shape[1]), matrix, profile)
         )
-    unused = {name: (f"not read: {verdict.unused}", "") for name, verdict in verdicts.items() if verdict.unused}
+    unused = {name: Note(f"not read: {verdict.unused}") for name, verdict in verdicts.items() if verdict.unused}
     return _assembled(table, *balanced(readings), unused)
 
 
@@ -100,9 +92,7 @@ def saved_features(table: Table, names: list[str], array: Any, schema: Schema, s
     return features._replace(notes={found.get(name, name): note for name, note in features.notes.items()})
 
 
-def _assembled(
-    table: Table, readings: list[Reading], scaling: str | None, notes: dict[str, tuple[str, str]]
-) -> NodeFeatures:
+def _assembled(table: Table, readings: list[Reading], scaling: str | None, notes: dict[str, Note]) -> NodeFeatures:
     if not readings:
         return NodeFeatures(None, [STRUCTURE], None, notes)
     blocks, described = zip(*on_threads(lambda each: each.encoded(len(table)), readings, len(table)), strict=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpn_dgl.data.schema import Column
+from gpn_dgl.data.tables.column_log import Note
 
 _SAMPLE_VALUES = 1 << 16
 _LONG_TAIL = 10  # standard deviations of this many usual ones would squeeze most nodes onto one point
@@ -82,14 +83,11 @@ def encoded(column: Column, numbers: np.ndarray) -> np.ndarray:
     return features
 
 
-def described(column: Column, numbers: np.ndarray) -> tuple[str, str]:
-    """What it has in common with like columns, and what is its own."""
+def described(column: Column, numbers: np.ndarray) -> Note:
     kinds = {"date": "date, as days", "list": f"list of {column.width:,} numbers", "array": f"{column.width:,} numbers"}
     kind = kinds.get(column.kind, column.kind) + ", long tail compressed" * column.compressed
     if not (missing := np.count_nonzero(np.isnan(numbers).any(1))):
-        return kind, ""
+        return Note(kind)
     fill = f", {column.fill[0]:g}" if column.kind == "number" else ""
-    return (
-        f"{kind}; missing ones are {'marked and ' * column.marks_missing}set to the median",
-        f"{fill} ({missing:,} rows)",
-    )
+    treatment = f"missing ones are {'marked and ' * column.marks_missing}set to the median"
+    return Note(f"{kind}; {treatment}", f"{fill} ({missing:,} rows)")
