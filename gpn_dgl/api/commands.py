@@ -6,7 +6,7 @@ import time
 import weakref
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,9 +27,6 @@ from gpn_dgl.settings import CHECKPOINT_EVERY_S, MAX_WORKERS, THREADS, Settings,
 from gpn_dgl.training.jobs import Conduct
 from gpn_dgl.training.plan import begun_training
 from gpn_dgl.training.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    pass
 
 
 def fit(

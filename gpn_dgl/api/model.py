@@ -22,6 +22,7 @@ from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.report.doubts import Usual
 from gpn_dgl.report.explanation import Explanation, as_frame, explained
 from gpn_dgl.report.outcome import Outcome
+from gpn_dgl.report.review import new_queue
 from gpn_dgl.rules import between
 from gpn_dgl.settings import (
     COVERAGE,
@@ -110,9 +111,24 @@ class Model:
         """Which nodes supplied the evidence of the node with that id, in `data` or else in the training graph."""
         return explained(self._outward(data), str(node), self._usual)
 
-    def review_queue(self, length: int = QUEUE_LENGTH) -> "DataFrame":
-        """The nodes of the training graph that a person should look at first, each with its doubts."""
-        return as_frame(self._outcome().review_queue(between(1).checked("length", length)))
+    def review_queue(
+        self, length: int = QUEUE_LENGTH, data: Data | None = None, out: Place | None = None, **placement: Any
+    ) -> "DataFrame":
+        """The nodes that a person should look at first, each with its doubts. The other arguments are `predict`'s."""
+        file, length = None if out is None else self._target(out, data, None), between(1).checked("length", length)
+        where = Settings(**placement)
+        with assembled_team(where.workers, where.device) as team:
+            if data is None:
+                queue = self._outcome().review_queue(length)
+            else:
+                shards, sizes = team.group.on_leader(
+                    lambda: planned_prediction(data, self._trained, team, where.memory)
+                )
+                consume = partial(new_queue, self._run, shards, self._trained, length)
+                queue = team.run(PredictJob(shards, self._trained, sizes, self._run.ppr, consume))
+            if file:
+                team.group.on_leader(lambda: write_table(iter([queue]), file))
+        return as_frame(queue)
 
     def report(self, out: Place | None = None, queue: int = QUEUE_LENGTH) -> Path:
         """Writes one HTML file, by default `report.html` in the run, with a review `queue` of that many nodes."""

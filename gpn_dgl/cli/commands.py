@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import gpn_dgl
 from gpn_dgl.cli.failure import leave_at_once, report_failure
-from gpn_dgl.cli.flags import chosen_data, chosen_settings, chosen_study
+from gpn_dgl.cli.flags import UsageError, chosen_data, chosen_settings, chosen_study
 from gpn_dgl.cli.parser import parse
 from gpn_dgl.cli.summary import doctor_summary, prepare_summary, train_summary
 from gpn_dgl.errors import GpnError
@@ -35,11 +35,21 @@ def _train(options: Namespace) -> Summary:
 
 
 def _predict(options: Namespace) -> Summary:
+    if options.queue:
+        return _queue(options)
     model, sets = gpn_dgl.load(options.run), {"coverage": options.coverage, "per_class": options.per_class}
     nodes = model.write_predictions(
         options.out, chosen_data(options), only=options.only, **sets, **chosen_settings(options)
     )
     return lambda: f"Wrote predictions for {nodes:,} nodes to {options.out}"
+
+
+def _queue(options: Namespace) -> Summary:
+    if options.only or options.coverage or options.per_class:
+        raise UsageError("--queue goes with neither --only nor --coverage")
+    model = gpn_dgl.load(options.run)
+    queue = model.review_queue(options.queue, chosen_data(options), options.out, **chosen_settings(options))
+    return lambda: f"Wrote the {len(queue):,} nodes to review first to {options.out}"
 
 
 def _explain(options: Namespace) -> Summary:

@@ -127,6 +127,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--per-class", action="store_true", help="give each class that coverage, rare ones too")
     predict.add_argument("--only", metavar="IDS", help="score just these nodes: a file of ids, or ids with commas")
+    predict.add_argument(
+        "--queue",
+        metavar="N",
+        type=obeying(between(1)),
+        help="write just the N nodes to review first, with their doubts",
+    )
     add_tables(predict, for_training=False)
     add_settings(predict, PLACEMENT)
 

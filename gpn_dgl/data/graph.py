@@ -62,7 +62,7 @@ class Graph:
     def fingerprint(self) -> str:
         """Computed on each call: users change features in place, to add noise for instance."""
         parts = feature_parts(self.features).values()
-        named = [*id_parts(self.ids).values(), self.schema.to_dict()] if self.schema else []
+        named = [*id_parts(self.ids).values(), self.schema.to_dict()] if self.schema.is_of_tables else []
         return fingerprint(self.topology.fingerprint, self.features.shape, *parts, self.labels, self.roles, *named)
 
     @property

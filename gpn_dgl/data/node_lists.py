@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from gpn_dgl.data.id_index import UNKNOWN, IdIndex
 from gpn_dgl.data.tables.cells import Cells
-from gpn_dgl.data.tables.links import places_of
+from gpn_dgl.data.tables.node_ids import places_of
 from gpn_dgl.data.tables.opening import opened
 from gpn_dgl.data.tables.source import USUAL_NAMES, is_table_file
 from gpn_dgl.data.tables.table import plain_name
@@ -32,8 +32,14 @@ class NodeFinder:
     def _index(self) -> IdIndex:
         return IdIndex(self.ids.cast(pa.large_string()))
 
+    def find(self, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """Their places, or `UNKNOWN`."""
+        return self._index.find(ids.cast(pa.large_string()))
+
     def places(self, wanted: list[str]) -> np.ndarray:
         places = places_of(pa.array(wanted, pa.large_string()), self._index)
+        if len(unknown := np.flatnonzero(places == UNKNOWN)):  # our own CSV files put an apostrophe before some
+            places[unknown] = self.find(pa.array([wanted[place].removeprefix("'") for place in unknown]))
         if len(unknown := np.flatnonzero(places == UNKNOWN)):
             raise GpnError(
                 f"the graph has no node {listed([wanted[place] for place in unknown], 5)}; "
@@ -44,14 +50,17 @@ class NodeFinder:
 
 def listed_ids(given: NodeList, id_column: str | None) -> list[str]:
     """From the ids themselves, a table with a column of them, a file with one on each line, or text with commas."""
-    if not isinstance(given, str | os.PathLike):
+    names = [*filter(None, [id_column]), *USUAL_NAMES["id"]]
+    if hasattr(given, "columns"):
+        ids = _of_table(given, names)
+    elif not isinstance(given, str | os.PathLike):
         ids = list(map(str, given if isinstance(given, Iterable) else [given]))
     elif not os.path.isfile(path := Path(given).expanduser()):  # noqa: PTH113 (Path refuses a long list of ids)
         if is_table_file(path) or not isinstance(given, str):
             raise GpnError(f"{path} does not exist")
         ids = given.split(",")
     elif is_table_file(path) and path.suffix.lower() != ".txt":
-        ids = _of_table(path, [*filter(None, [id_column]), *USUAL_NAMES["id"]])
+        ids = _of_table(path, names)
     else:
         with reading(path):
             ids = [line for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
@@ -60,10 +69,10 @@ def listed_ids(given: NodeList, id_column: str | None) -> list[str]:
     return ids
 
 
-def _of_table(path: Path, names: list[str]) -> list[str]:
+def _of_table(source: Any, names: list[str]) -> list[str]:
     headers = {plain_name(name) for name in names if not name.isdecimal()}
     expected = Expectation(lambda cells: not headers.isdisjoint(map(plain_name, cells)), lambda cells: len(cells) == 1)
-    table = opened(path, "nodes", "utf-8", expected)
+    table = opened(source, "nodes", "utf-8", expected)
     if not (name := table.find(*names) if len(table.columns) > 1 else next(iter(table.columns))):
         raise table.missing(names[0], "It is to hold the nodes' ids")
     return Cells(table, name).ids().cast(pa.large_string()).to_pylist()

@@ -1,5 +1,6 @@
 """Reads PyTorch Geometric's `Data` objects by their attributes, without importing it."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from gpn_dgl.data.names import node_arrays
 from gpn_dgl.data.schema import Schema
 from gpn_dgl.data.structure import STRUCTURE, structural_features
 from gpn_dgl.errors import GpnError
+
+log = logging.getLogger(__name__)
 
 
 def is_pyg(data: object) -> bool:
@@ -24,6 +27,8 @@ def from_pyg(data: Any, labelled: bool) -> Graph:
     arrays = {name.lower(): value for name, value in given.items() if value is not None}
     if "edge_index" not in arrays:
         raise GpnError(f"the graph has no edge_index; it has: {', '.join(arrays) or 'nothing'}")
+    if "edge_attr" in arrays and "edge_weight" not in arrays:
+        log.warning("edge_attr is not read; weights are taken from edge_weight")
     stand_in = np.zeros(data.num_nodes)
     found = node_arrays(arrays, default=stand_in, labelled=labelled)
     graph = Graph.from_arrays(arrays["edge_index"], **found, weights=arrays.get("edge_weight"))

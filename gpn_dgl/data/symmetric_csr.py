@@ -35,9 +35,7 @@ def symmetric_csr(
         """A weight lies beside its column, in one word, so that both cost one cache miss."""
         cursors, entries = starts[:-1].copy(), np.empty(count, np.int32 if weights is None else "<u8")
         on_threads(lambda share: [_place(*part, *share, cursors, entries) for part in parts], shares, count)
-        return entries.view(np.int32)[:: entries.itemsize // 4], None if weights is None else entries.view(np.float32)[
-            1::2
-        ]
+        return (entries, None) if weights is None else (entries.view(np.int32)[0::2], entries.view(np.float32)[1::2])
 
     loops = everyone, everyone, None if weights is None else np.zeros(nodes, np.float32)
     columns, values = placed((source, target, weights), (target, source, weights), loops)

@@ -45,7 +45,7 @@ class Targets:
         if len(classes) == 1:
             raise GpnError(
                 f"every training node has the label {schema.named(classes)[0]}; at least two classes are needed "
-                f"(a {'blank' if schema else 'negative label'} means unlabelled)"
+                f"(a {'blank' if schema.is_of_tables else 'negative label'} means unlabelled)"
             )
         if len(classes) > MAX_CLASSES:
             raise GpnError(f"the training nodes have {len(classes):,} different labels; the limit is {MAX_CLASSES:,}")

@@ -1,4 +1,4 @@
-"""Why an answer is in doubt, and the order in which a person should look at such answers."""
+"""Why an answer is in doubt."""
 
 from dataclasses import dataclass
 
@@ -58,23 +58,3 @@ class Usual:
 def pseudo_counts(predictions: pa.Table, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Each node's, and those from its own features."""
     return predictions["evidence"].to_numpy() - classes, -predictions["epistemic_features"].to_numpy() - classes
-
-
-def review_order(
-    predictions: pa.Table, causes: dict[str, np.ndarray], is_labelled: np.ndarray, most: int
-) -> np.ndarray:
-    """Unlabelled nodes first. The worst node of each cause in turn; after all those, the least confident."""
-    confidence, (counts, own_counts) = predictions["confidence"].to_numpy(), pseudo_counts(predictions, 0)
-    worst_first = dict.fromkeys(CAUSES, confidence) | {"odd features": own_counts, "odd neighbours": counts}
-    order = []
-    for group in (~is_labelled, is_labelled):
-        queues = [_least(worst_first[cause], has_it & group, most) for cause, has_it in causes.items()]
-        turns = np.concatenate([np.arange(len(queue)) for queue in queues])
-        order += [np.concatenate(queues)[np.argsort(turns, kind="stable")], _least(confidence, group, most)]
-    return np.array(list(dict.fromkeys(np.concatenate(order)))[:most], np.int64)
-
-
-def _least(values: np.ndarray, among: np.ndarray, most: int) -> np.ndarray:
-    nodes = np.flatnonzero(among)
-    nodes = np.sort(nodes[np.argpartition(values[nodes], most)[:most]]) if len(nodes) > most else nodes
-    return nodes[np.argsort(values[nodes], kind="stable")]

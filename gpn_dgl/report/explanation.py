@@ -97,7 +97,9 @@ def explained(graph: Outward, node_id: str, usual: Usual) -> Explanation:
 
     neighbours, order = graph.topology.neighbours(node), np.argsort(-parts.sum(1), kind="stable")
     relations = np.where(sources == node, 0, np.where(np.isin(sources, neighbours), 1, 2))
-    labels = known_labels(graph.labels, sources, model.schema.label_names)
+    labels = model.schema.known_labels(
+        np.full(len(sources), UNLABELLED) if graph.labels is None else graph.labels[sources]
+    )
     columns = {
         "node_id": graph.finder.ids.take(sources),
         "relation": pa.array(["itself", "neighbour", "further"]).take(relations),
@@ -123,13 +125,6 @@ def explained(graph: Outward, node_id: str, usual: Usual) -> Explanation:
         pseudo_counts=dict(zip(classes, parts.sum(0).tolist(), strict=True)),
         sources=as_frame(pa.table(columns).take(order)),
     )
-
-
-def known_labels(labels: np.ndarray | None, nodes: np.ndarray, names: list[str]) -> pa.Array:
-    """As the user wrote them, with null for a node that has none."""
-    codes = np.full(len(nodes), UNLABELLED) if labels is None else labels[nodes]
-    known = pa.array(codes, mask=codes == UNLABELLED)
-    return pa.array(names).take(known) if names else known
 
 
 def as_frame(table: pa.Table) -> "DataFrame":

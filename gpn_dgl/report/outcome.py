@@ -12,8 +12,8 @@ from gpn_dgl.arrays import ArrayFolder
 from gpn_dgl.data.ids import UNLABELLED
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import UNSEEN
-from gpn_dgl.report.doubts import COLUMNS, Usual, review_order
-from gpn_dgl.report.explanation import known_labels
+from gpn_dgl.report.doubts import COLUMNS, Usual
+from gpn_dgl.report.review import review_queue
 from gpn_dgl.training.node_record import recorded_nodes
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
@@ -47,12 +47,9 @@ class Outcome:
     def labels(self) -> np.ndarray:
         return self.record["labels"] if self.record else np.full(len(self.predictions), UNLABELLED)
 
-    def _known_labels(self, nodes: np.ndarray) -> pa.Array:
-        return known_labels(self.labels, nodes, self.model.schema.label_names)
-
     @cached_property
     def truth(self) -> np.ndarray:
-        return self._class_places(self._known_labels(np.arange(len(self.labels))))
+        return self._class_places(self.model.schema.known_labels(self.labels))
 
     @cached_property
     def judged_role(self) -> Role | None:
@@ -78,10 +75,7 @@ class Outcome:
         return Usual.of(self.predictions, len(self.model.classes)).causes(self.predictions, is_isolated)
 
     def review_queue(self, most: int) -> pa.Table:
-        nodes = review_order(self.predictions, self.causes, self.labels != UNLABELLED, most)
-        doubts = [", ".join(cause for cause, has_it in self.causes.items() if has_it[node]) for node in nodes]
-        table = self.predictions.take(nodes).add_column(1, "doubts", [pa.array(doubts, pa.string())])
-        return table.append_column("label", self._known_labels(nodes))
+        return review_queue(self.predictions, self.causes, self.labels, self.model.schema, most)
 
     def by_class(self) -> list[dict[str, Any]]:
         """What cannot be computed is NaN."""

@@ -14,7 +14,7 @@ from torch import Tensor
 from gpn_dgl.arrays import fingerprint
 from gpn_dgl.data.features import Features
 from gpn_dgl.data.scaling import FeatureScaling
-from gpn_dgl.data.schema import NO_SCHEMA, Schema
+from gpn_dgl.data.schema import NO_SCHEMA, Schema, label_array
 from gpn_dgl.errors import DamagedFile, GpnError, reading
 from gpn_dgl.files import Format, atomic
 from gpn_dgl.model.calibration import Calibration
@@ -135,7 +135,7 @@ class Trained:
         info, tensors = read_tensors(path, MODEL)
         with reading(path):
             settings, schema = Settings(**info["settings"]), Schema.from_dict(info.get("schema"))
-            classes = np.array(info["classes"], object if schema.label_names else np.int64)
+            classes = label_array(info["classes"])
             network = seeded_network(info["features"], np.ones(len(classes)), settings)
             network.load_state_dict(under_prefix("network", tensors))
             familiarity, calibration = under_prefix("familiarity", tensors), info.get("calibration")

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,19 @@ def test_odd_ids_stay_eight_nodes_on_two_shards(tmp_path):
     assert_same_scores(trained.predict(tmp_path / "shards", only=ODD_IDS[::-1]), trained.predict()[::-1])
 
 
+@pytest.mark.parametrize("labels", [[False, True], [-1, 1]])
+def test_typed_labels_and_ids_keep_their_type(tmp_path, labels):
+    nodes = pd.DataFrame(
+        {"id": range(2**53, 2**53 + 40), "label": labels * 20, "x": np.arange(40) % 2 + np.arange(40) / 99}
+    )
+    trained = fit(Tables(nodes, pd.DataFrame({"src": [], "dst": []}), train_share=0.5), epochs=30)
+    assert trained.predict()[["node_id", "prediction"]].equals(
+        nodes[["id", "label"]].set_axis(["node_id", "prediction"], axis=1)
+    )
+    assert json.loads(json.dumps(trained.explain(2**53 + 1).to_dict()))["label"] == labels[1]
+    assert f"<td>{labels[0]}</td>" in trained.report(tmp_path / "r.html").read_text()
+
+
 def test_shuffled_repeated_and_reversed_edges_change_nothing():
     nodes, edges = frames()
     untidy = pd.concat([edges[:200], edges[100:].rename(columns={"src": "dst", "dst": "src"})]).sample(
@@ -72,6 +86,51 @@ def test_new_nodes_do_not_move_the_scaling_the_fills_or_the_categories(model, wo
     assert scores.evidence[1:60].max() < scores.evidence[60:].quantile(0.05)
 
 
+def test_a_week_later_dates_and_a_constant_column_give_the_same_scores():
+    nodes, edges = frames()
+    seen = pd.Timestamp("2024-06-01") - pd.to_timedelta(np.arange(120) % 3 + np.arange(120) % 5, "D")
+    trained = fit((nodes.assign(seen=seen, export=20240601), edges))
+    later = nodes.assign(seen=seen + pd.Timedelta(days=7), export=20240608)
+    assert_same_scores(trained.predict((later, edges)), trained.predict())
+    assert (
+        np.abs(trained.predict(Tables(later, edges, keep="seen")).confidence - trained.predict().confidence).max()
+        > 0.01
+    )
+
+
+def test_numbers_and_dates_that_could_be_either_are_read_as_in_training(tmp_path):
+    trained = fit(written(tmp_path, "id\tlabel\tx\tday\na\tp\t1.234,5\t31/01/2024\nb\tq\t9\t01/06/2024\n", "src,dst\n"))
+    new = trained.read_graph(written(tmp_path, "id\tx\tday\na\t1.234\t01/04/2024\nb\t987\t03/04/2024\n", "src,dst\n"))
+    assert new.features.tolist() == [[1234, 19814], [987, 19816]]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda nodes: nodes, None),
+        (lambda nodes: nodes.assign(x2=100 * nodes.x2), "column 'x2': 9.% of its cells lie outside"),
+        (lambda nodes: nodes.assign(x2=nodes.x2[:60]), "column 'x2': 50% of its cells are missing, against 0%"),
+        (lambda nodes: nodes.assign(country="se"), "column 'country': 100% of its cells have no value that training"),
+    ],
+)
+def test_a_column_that_has_shifted_as_a_whole_is_named(model, caplog, change, message):
+    nodes, edges = mixed_frames()
+    model.read_graph((change(nodes), edges))
+    warnings = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert [bool(re.search(message or "^$", warning)) for warning in warnings] == [True] * bool(message)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_new_data_has_a_review_queue_that_begins_with_new_nodes(model, tmp_path, workers):
+    nodes, edges = mixed_frames()
+    folder, file = written(tmp_path, pd.concat([nodes[:1].assign(id="+new"), nodes]), edges), tmp_path / "queue.csv"
+    assert main(f"predict {model.path} {folder} --queue 9 --out {file} --workers {workers} --device cpu".split()) == 0
+    queue = pd.read_csv(file)
+    assert (queue.node_id[0], "isolation" in queue.doubts[0]) == ("'+new", True)
+    assert queue.label[1:].tolist() == nodes.set_index("id").label[queue.node_id[1:]].tolist()
+    assert model.predict(folder, only=file).node_id[0] == model.predict(folder, only=queue).node_id[0] == "+new"
+
+
 def test_labels_and_splits_of_new_arrays_are_not_even_checked(tmp_path):
     trained, content = fit(arrays()), arrays() | {"y": np.full(120, 0.5), "valid_idx": arrays()["train_idx"]}
     assert_same_scores(trained.predict(saved(tmp_path / "g.npz", content), device="cpu"), trained.predict())
@@ -85,6 +144,8 @@ def test_what_the_model_needs_and_new_data_lacks_is_named(model, tmp_path):
         model.predict((nodes, edges.drop(columns="paid")))
     with pytest.raises(GpnError, match="row 0, column 'x1': 'high' is not a number"):
         model.predict((nodes.assign(x1="high"), edges))
+    with pytest.raises(GpnError, match="column 'x1': the model needs it, but it is empty"):
+        model.predict((nodes.assign(x1=None), edges))
     with pytest.raises(GpnError, match="not made from its columns in the way"):
         model.predict(gpn_dgl.read_graph((nodes[::2], edges[:0])))
     assert_same_scores(model.predict(model.read_graph((nodes, edges))), model.predict())

@@ -8,8 +8,9 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from gpn_dgl.data.schema import Column
-from gpn_dgl.data.tables.cells import Cells, folded, is_list
+from gpn_dgl.data.tables.cells import Cells, is_list
 from gpn_dgl.data.tables.column_log import Note
+from gpn_dgl.data.tables.spelling import as_codes, folded
 from gpn_dgl.text import listed
 
 MANY_CATEGORIES = 256
@@ -28,18 +29,15 @@ class Tokens(NamedTuple):
     def of(cls, cells: Cells, kind: str) -> "Tokens":
         if kind == "category":
             values, places = cells.distinct
-            return cls(_without_zero_decimals(folded(values)), np.arange(len(places)), places)
+            return cls(as_codes(folded(values)), np.arange(len(places)), places)
         lists = cells.values
-        if not is_list(lists.type):
+        if kind == "tags" and not is_list(lists.type):  # as pandas or JSON write them
+            lists = pc.split_pattern_regex(pc.utf8_trim(cells.text, "[]'\" "), r"""['"]\s*,?\s*['"]""")
+        elif not is_list(lists.type):
             lists = pc.split_pattern_regex(folded(cells.text), r"[^\pL\pN]+")
         lists = lists.combine_chunks()
         words = pc.list_flatten(lists).cast(pa.large_string()).fill_null("").dictionary_encode()
         return cls(folded(words.dictionary), pc.list_parent_indices(lists).to_numpy(), words.indices.to_numpy())
-
-
-def _without_zero_decimals(values: pa.Array) -> pa.Array:
-    """pandas writes the code 7 as 7.0 once its column has a blank."""
-    return pc.replace_substring_regex(values, r"^(-?\d+)\.0$", r"\1")
 
 
 def explosion(cells: Cells) -> str | None:
@@ -60,7 +58,7 @@ def fitted(name: str, kind: str, tokens: Tokens) -> Column | None:
     """With its most frequent values. None if they tell no two nodes apart."""
     spellings = pa.table({"value": tokens.values, "count": np.bincount(tokens.places, minlength=len(tokens.values))})
     counts = spellings.group_by("value").aggregate([("count", "sum")])
-    if kind == "words" or len(counts) > MANY_CATEGORIES:
+    if kind != "category" or len(counts) > MANY_CATEGORIES:
         counts = counts.filter((pc.field("count_sum") > 1) & (pc.field("value") != ""))
     frequent = counts.sort_by([("count_sum", "descending"), ("value", "ascending")])["value"][:MAX_VALUES]
     return Column(name, kind, len(frequent), sorted(frequent.to_pylist())) if len(frequent) > 1 else None
@@ -76,7 +74,12 @@ def encoded(column: Column, tokens: Tokens, nodes: int) -> sp.csr_matrix:
     return indicators.astype(np.float32)
 
 
+def share_without(indicators: sp.csr_matrix) -> float:
+    """Of the rows, those that have none."""
+    return float(np.mean(np.diff(indicators.indptr) == 0))
+
+
 def described(column: Column, features: sp.csr_matrix) -> Note:
-    others = np.count_nonzero(np.diff(features.indptr) == 0)
+    others = round(share_without(features) * features.shape[0])
     detail = f": {column.width:,} values ({listed(column.values, 4)})"
     return Note(column.kind, detail + f"; {others:,} rows have none of them" * bool(others))

@@ -33,7 +33,8 @@ class LeakGuard:
         if nodes < _FEWEST_NODES or nodes - sizes.max() < _FEWEST_ERRORS:
             return None
         if len(distinct := np.unique(values)) > max(len(sizes) + 1, nodes / _NODES_PER_VALUE):
-            return None
+            values = np.where(np.isnan(values), 2, values != 0)  # an amount may be there for one class alone
+            distinct = np.unique(values)
         pairs = np.searchsorted(distinct, values) * len(sizes) + self._classes
         together = np.bincount(pairs, minlength=len(distinct) * len(sizes)).reshape(-1, len(sizes))
         if (errors := nodes - together.max(1).sum()) <= _ERRORS_LEFT * (nodes - sizes.max()):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gpn_dgl.data.id_index import UNKNOWN, IdIndex
 from gpn_dgl.data.schema import Schema
-from gpn_dgl.data.tables.links import places_of
+from gpn_dgl.data.tables.node_ids import places_of
 from gpn_dgl.data.tables.opening import opened
 from gpn_dgl.data.tables.source import LINQS_ENDINGS, NONE, USUAL_NAMES, Tables
 from gpn_dgl.data.tables.table import Table, plain_name
@@ -85,7 +85,7 @@ class KeyColumns:
     def _is_an_edge(self, file: Path, index: IdIndex, cells: list[str]) -> bool:
         """Of a first row that lacks the names."""
         if self.source.header == "auto" and ".csv" in file.name.lower() and cells == list(map(str, range(len(cells)))):
-            if not (self.typed("src") or self.saved):
+            if not (self.typed("src") or self.saved.is_of_tables):
                 raise GpnError(
                     f"{file}: the first row, {','.join(cells)}, could be an edge or pandas' header. Give "
                     "--src-column 1 --dst-column 2 for an edge, or --src-column 0 --dst-column 1 for a header"

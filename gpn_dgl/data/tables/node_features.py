@@ -17,12 +17,11 @@ from gpn_dgl.data.tables.columns import (
     Verdict,
     as_plain_numbers,
     as_saved,
-    balanced,
-    joined,
     judged,
     refuse_objections,
 )
 from gpn_dgl.data.tables.guards import LeakGuard
+from gpn_dgl.data.tables.joining import balanced, joined
 from gpn_dgl.data.tables.source import Tables
 from gpn_dgl.data.tables.table import UNNAMED, Table
 from gpn_dgl.errors import GpnError, reading
@@ -46,25 +45,23 @@ def fitted_features(table: Table, names: list[str], array: Any, labels: np.ndarr
     guard = LeakGuard(labels)
 
     def verdict_on(name: str) -> Verdict:
-        cells = Cells(table, name, source.decimal, advice=". For codes, give --categorical")
-        return judged(cells, guard, as_categories=name in codes, kept=name in kept)
+        return judged(Cells(table, name, source.decimal), guard, as_categories=name in codes, kept=name in kept)
 
     verdicts = dict(zip(names, on_threads(verdict_on, names, len(table)), strict=True))
     refuse_objections(table.origin, verdicts)
     readings = [verdict.reading for verdict in verdicts.values() if verdict.reading]
     if array is not None:
         matrix = _array(array, table)
-        profile = numeric.profiled(ARRAY, "array", matrix) if readings and not sp.issparse(matrix) else None
-        readings.append(
-            Reading(profile.column if profile else Column(ARRAY, "array", matrix.shape[1]), matrix, profile)
-        )
+        column = Column(ARRAY, "array", matrix.shape[1])
+        profile = numeric.profiled(column, matrix) if readings and not sp.issparse(matrix) else None
+        readings.append(Reading(profile.column, matrix, True, profile) if profile else Reading(column, matrix))
     unused = {name: Note(f"not read: {verdict.unused}") for name, verdict in verdicts.items() if verdict.unused}
     return _assembled(table, *balanced(readings), unused)
 
 
 def saved_features(table: Table, names: list[str], array: Any, schema: Schema, source: Tables) -> NodeFeatures:
     """Columns are found by name. For a model that was trained on arrays, they are taken in their order."""
-    if not schema:
+    if not schema.is_of_tables:
         named = [name for name in names if not name.startswith(UNNAMED)]
         readings = [as_plain_numbers(Cells(table, name, source.decimal)) for name in named]
         if array is not None:
@@ -77,9 +74,12 @@ def saved_features(table: Table, names: list[str], array: Any, schema: Schema, s
     if lacking := [column.name for column in wanted if column.name not in found]:
         also = f", as it does {listed(lacking[1:])}" * (len(lacking) > 1)
         raise GpnError(f"{table.origin} has no feature column {lacking[0]!r}, which the model needs{also}")
-    readings = on_threads(
-        lambda column: as_saved(Cells(table, found[column.name], source.decimal), column), wanted, len(table)
-    )
+    kept = table.all_named(source.keep, "--keep")
+
+    def reading_of(column: Column) -> Reading:
+        return as_saved(Cells(table, found[column.name], source.decimal), column, kept=found[column.name] in kept)
+
+    readings = on_threads(reading_of, wanted, len(table))
     if (last := schema.columns[-1]).kind == "array":
         if array is None:
             raise GpnError(
@@ -87,7 +87,7 @@ def saved_features(table: Table, names: list[str], array: Any, schema: Schema, s
             )
         if (matrix := _array(array, table)).shape[1] != last.width:
             raise GpnError(f"the model needs an array of {last.width:,} features, and this one has {matrix.shape[1]:,}")
-        readings.append(Reading(last, dense(matrix) if last.fill else matrix))
+        readings.append(Reading(last, dense(matrix), is_raw=True) if last.fill else Reading(last, matrix))
     features = _assembled(table, readings, schema.scaling, {})
     return features._replace(notes={found.get(name, name): note for name, note in features.notes.items()})
 
@@ -95,7 +95,7 @@ def saved_features(table: Table, names: list[str], array: Any, schema: Schema, s
 def _assembled(table: Table, readings: list[Reading], scaling: str | None, notes: dict[str, Note]) -> NodeFeatures:
     if not readings:
         return NodeFeatures(None, [STRUCTURE], None, notes)
-    blocks, described = zip(*on_threads(lambda each: each.encoded(len(table)), readings, len(table)), strict=True)
+    blocks, described = zip(*on_threads(Reading.encoded, readings, len(table)), strict=True)
     columns = [each.column for each in readings]
     notes |= {column.name: note for column, note in zip(columns, described, strict=True)}
     return NodeFeatures(validated_features(joined(list(blocks))), columns, scaling, notes)

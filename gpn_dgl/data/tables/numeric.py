@@ -34,8 +34,8 @@ class Profile(NamedTuple):
         return replace(self.column, centre=self.median.tolist(), spread=self.spread.tolist())
 
 
-def profiled(name: str, kind: str, numbers: np.ndarray) -> Profile | None:
-    """`numbers` has a row for each node. None if all are missing."""
+def profiled(column: Column, numbers: np.ndarray) -> Profile | None:
+    """Fits `column` to its `numbers`, which have a row for each node. None if all are missing."""
     missing = np.isnan(numbers)
     if missing.all():
         return None
@@ -44,15 +44,23 @@ def profiled(name: str, kind: str, numbers: np.ndarray) -> Profile | None:
     sample = whole[:: max(1, min(len(whole) // 1000, whole.size // _SAMPLE_VALUES))]
     median, (least, most) = np.median(sample, 0), (whole.min(), whole.max())
     distances = np.abs(sample - median)
-    size = np.where(distances.any(0), distances.max(0), np.abs(whole - median).max(0) if kind != "list" else 1)
+    size = distances.max(0) if distances.any() else np.full(column.width, most - least)
     size = np.where(size, size, 1)
     deviation = size * (sample / size).std(0)  # squares could leave the range
     usual = np.median(distances[distances > 0]) if distances.any() else size.max()
 
     has_long_tail = numbers.shape[1] == 1 and len(sample) >= _FEWEST_FOR_A_TAIL and deviation[0] > _LONG_TAIL * usual
-    column = Column(
-        name, kind, numbers.shape[1], [], median.tolist(), bool(missing.any()), compressed=bool(has_long_tail)
+    column = replace(
+        column,
+        fill=median.tolist(),
+        marks_missing=bool(missing.any()),
+        compressed=bool(has_long_tail),
+        is_constant=bool(least == most and not missing.any()),
+        missing_share=float(missing.any(1).mean()),
     )
+    if column.width == 1:
+        low, high = np.sort(sample[:, 0])[[len(sample) // 100, -1 - len(sample) // 100]].tolist()
+        column = replace(column, usual=[low, latest(whole) if column.kind == "date" else high])
     profile = Profile(
         column,
         median,
@@ -64,11 +72,16 @@ def profiled(name: str, kind: str, numbers: np.ndarray) -> Profile | None:
     return profile._replace(column=profile.standardised()) if has_long_tail or outside_float32 else profile
 
 
+def latest(days: np.ndarray) -> float:
+    """But for a few slips of the pen."""
+    return float(np.nanquantile(days, 0.99, method="higher"))
+
+
 def encoded(column: Column, numbers: np.ndarray) -> np.ndarray:
     """In float32."""
     features = np.empty((len(numbers), column.width + column.marks_missing), np.float32)
-    if (missing := np.isnan(numbers)).any():
-        numbers = np.where(missing, column.fill, numbers)
+    if (missing := np.isnan(numbers)).any() or column.is_constant:  # the model cannot know what another value means
+        numbers = np.where(missing | column.is_constant, column.fill, numbers)
     if column.marks_missing:
         features[:, -1] = missing.any(1)
     if column.centre:
@@ -84,8 +97,14 @@ def encoded(column: Column, numbers: np.ndarray) -> np.ndarray:
 
 
 def described(column: Column, numbers: np.ndarray) -> Note:
-    kinds = {"date": "date, as days", "list": f"list of {column.width:,} numbers", "array": f"{column.width:,} numbers"}
+    kinds = {
+        "date": "date, as days",
+        "duration": "duration, as days",
+        "list": f"list of {column.width:,} numbers",
+        "array": f"{column.width:,} numbers",
+    }
     kind = kinds.get(column.kind, column.kind) + ", long tail compressed" * column.compressed
+    kind += ", constant in training and so never changed" * (column.is_constant and any(column.fill))
     if not (missing := np.count_nonzero(np.isnan(numbers).any(1))):
         return Note(kind)
     fill = f", {column.fill[0]:g}" if column.kind == "number" else ""

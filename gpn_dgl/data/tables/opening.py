@@ -57,7 +57,7 @@ def _of_parquet(path: Path, what: str) -> Table:
     require_host_memory(needed, f"reading {path}", "give it fewer columns, or use a larger host")
     table = dataset.read()
     table = table.drop_columns([name for name in table.column_names if name.startswith("__index_level_")])
-    return Table.of(str(path), table.column_names, list(map(_plain, table.columns)), first_row=1)
+    return Table.of(str(path), table.column_names, table.columns, first_row=1)
 
 
 def _of_frame(frame: Any, origin: str) -> Table:
@@ -71,18 +71,15 @@ def _of_frame(frame: Any, origin: str) -> Table:
         names, columns = table.column_names, table.columns
     else:
         raise GpnError(f"{origin} must be a file, a DataFrame or an Arrow table, not {type(frame).__name__}")
-    return Table.of(origin, names, list(map(_plain, columns)), first_row=0)
+    return Table.of(origin, names, columns, first_row=0)
 
 
 def _of_series(series: Any) -> pa.ChunkedArray:
+    is_categorical = hasattr(series.dtype, "categories")
+    series = series.astype(object) if is_categorical or hasattr(series, "sparse") else series
     try:
-        values = pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # numbers among text, as a spreadsheet gives them
+        values = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # numbers among text, as a spreadsheet gives them, or intervals
         values = pa.array(series.astype("string"), from_pandas=True)
-    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
-
-
-def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(values.type):
-        return _plain(values.cast(values.type.value_type))
-    return values.cast(pa.large_string()) if values.type in (pa.null(), pa.string_view()) else values
+    values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    return values.dictionary_encode() if is_categorical and values.null_count < len(values) else values

@@ -15,10 +15,11 @@ from gpn_dgl.data.split import share_for_few_labels
 from gpn_dgl.data.structure import STRUCTURE, structural_features
 from gpn_dgl.data.tables.cells import Cells
 from gpn_dgl.data.tables.column_log import Note, log_columns
+from gpn_dgl.data.tables.edges import read_edges
 from gpn_dgl.data.tables.key_columns import KeyColumns
 from gpn_dgl.data.tables.labels import read_labels, read_roles
-from gpn_dgl.data.tables.links import indexed_ids, read_edges, refuse_totals_row
 from gpn_dgl.data.tables.node_features import fitted_features, saved_features
+from gpn_dgl.data.tables.node_ids import indexed_ids, refuse_totals_rows
 from gpn_dgl.data.tables.source import NONE, USUAL_NAMES, Tables
 from gpn_dgl.data.tables.table import Table
 from gpn_dgl.data.topology import Topology
@@ -47,7 +48,7 @@ def read_tables(source: Tables, saved: Schema | None = None) -> Graph:
     )
 
     topology, edge_columns = _topology(keys.opened_edges(edge_source, index), index, table.origin, keys)
-    refuse_totals_row(ids, topology.degrees)
+    refuse_totals_rows(ids, topology.degrees)
     if features is None:
         log.info(f"Features: none were given, so {STRUCTURE.width} structural ones take their place")
         features = structural_features(topology, index.ids)
@@ -58,7 +59,7 @@ def read_tables(source: Tables, saved: Schema | None = None) -> Graph:
 def _for_training(table: Table, id_name: str, array: Any, keys: KeyColumns) -> _Nodes:
     source, dropped = keys.source, table.all_named(keys.source.drop, "--drop")
     notes = dict.fromkeys(dropped, Note("not read: dropped")) | {id_name: Note("id")}
-    labels, label_names, roles = np.full(len(table), UNLABELLED), list[str](), None
+    labels, label_names, roles = np.full(len(table), UNLABELLED), list[Any](), None
     if label := (keys.found if source.label_column == NONE else keys.required)(table, "label"):
         if label == id_name:
             raise GpnError(f"{table.origin}: column {label!r} cannot be both the id and the label")
@@ -78,7 +79,7 @@ def _for_training(table: Table, id_name: str, array: Any, keys: KeyColumns) -> _
 
 def _for_prediction(table: Table, id_name: str, array: Any, keys: KeyColumns) -> _Nodes:
     others: set[str | None] = {id_name}
-    if not keys.saved:  # which would name the features
+    if not keys.saved.is_of_tables:  # and so names no features
         others |= {table.find(*keys.names(role)) for role in ("label", "split")}
         others |= table.all_named(keys.source.drop, "--drop")
     names = [name for name in table.columns if name not in others]

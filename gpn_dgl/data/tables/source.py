@@ -50,7 +50,9 @@ class Tables:
     dst_column: str = _option("", TEXT, "the other end, if not in dst")
     weight_column: str = _option("", TEXT, "the edges' weights, if not in weight; none ignores them")
     drop: tuple[str, ...] = _option((), TEXTS, "columns of the nodes that are not features")
-    keep: tuple[str, ...] = _option((), TEXTS, "columns to use although they look like a leak or like free text")
+    keep: tuple[str, ...] = _option(
+        (), TEXTS, "columns to take as they are, though they look like a leak, free text or a shift"
+    )
     categorical: tuple[str, ...] = _option((), TEXTS, "columns of codes, to be read as categories and not as numbers")
     unlabelled: tuple[str, ...] = _option((), TEXTS, "a label that means the same as a blank, such as unknown")
     train_share: float = _option(0.0, SHARE, "of the labelled nodes, in a drawn split; 0 is more the fewer they are")
@@ -94,7 +96,7 @@ class Tables:
 
 
 OPTIONS: dict[str, Field[Any]] = {about.name: about for about in fields(Tables) if about.metadata}
-FOR_TRAINING_ALONE = ("keep", "categorical", "unlabelled", "train_share")
+FOR_TRAINING_ALONE = ("categorical", "unlabelled", "train_share")
 
 
 def is_table_file(path: Path) -> bool:

@@ -45,6 +45,7 @@ class Table:
     is_of_text: bool = False
     may_have_decimal_commas: bool = False
     has_header: bool = True
+    categorical: frozenset[str] = frozenset()  # the columns whose type says so
 
     @classmethod
     def of(cls, origin: str, names: list[str], columns: list[pa.ChunkedArray], first_row: int) -> "Table":
@@ -53,10 +54,15 @@ class Table:
         for place, (name, values) in enumerate(zip(names, columns, strict=True)):
             if (name := name.strip() or f"{UNNAMED}{place}") in named:
                 raise GpnError(f"{origin} has two columns named {name!r}")
-            named[name] = values
+            named[name] = values.cast(pa.large_string()) if values.type in (pa.null(), pa.string_view()) else values
         if not named:
             raise GpnError(f"{origin} is empty")
-        return cls(origin, named, first_row)
+        coded = {name: each.type for name, each in named.items() if pa.types.is_dictionary(each.type)}
+        for name, kind in coded.items():
+            named[name] = named[name].cast(
+                pa.large_string() if kind.value_type == pa.string_view() else kind.value_type
+            )
+        return cls(origin, named, first_row, categorical=frozenset(coded))
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))

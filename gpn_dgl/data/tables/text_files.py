@@ -28,6 +28,7 @@ _PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _FIRST_LINES = 50
 _COMMENT = re.compile("[#%]( |$)")
 _WITH_A_COMMA = re.compile(r"-?[\d.]+,\d+")
+_NUMBER = re.compile(r" ?-?[\d.,]*\d")
 _MEMORY_PER_BYTE = 3
 
 
@@ -100,30 +101,46 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _layout(path: Path, lines: list[str], expected: Expectation) -> _Layout:
-    filled = {number: line for number, line in enumerate(lines) if line.strip(_SEPARATORS) and not _COMMENT.match(line)}
-    if not filled:
+    filled = {number: line for number, line in enumerate(lines) if line.strip(_SEPARATORS)}
+    data = {number: line for number, line in filled.items() if not _COMMENT.match(line)}
+    if not data:
         raise GpnError(f"{path} is empty")
-    rows = {mark: {number: _cells(line, mark) for number, line in filled.items()} for mark in _SEPARATORS}
+    rows = {mark: {number: _cells(line, mark) for number, line in data.items()} for mark in _SEPARATORS}
     widths = {mark: Counter(map(len, reversed(rows[mark].values()))).most_common(1)[0][0] for mark in _SEPARATORS}
-    # A title may have a column's name in it, but is seldom as wide as the table.
-    headers = [
-        (len(cells) != widths[mark] or len(cells) == 1, len(cells) == 1, number, mark)
-        for mark in _SEPARATORS
-        for number, cells in rows[mark].items()
-        if expected.is_header(cells) and (mark != " " or not re.search(r"[\t;|,]", filled[number]))
-    ]
-    if headers:
-        *_, number, mark = min(headers, key=lambda header: header[:3])
+    if found := _named_header(filled, rows, widths, expected):
+        number, mark, cells = found
     else:
         marks = _SEPARATORS.strip(" ") if re.search(r"\.[ct]sv", path.name.lower()) else _SEPARATORS
-        mark = next((mark for mark in marks if widths[mark] > 1), "\t")
-        number = min(filled)
+        number, mark = min(data), next((mark for mark in marks if widths[mark] > 1), "\t")
         if expected.is_data(cells := rows[mark][number]):
             return _Layout(mark, [str(place + 1) for place in range(len(cells))], number, False, _is_padded(cells))
-        number = next(number for number, cells in rows[mark].items() if len(cells) >= widths[mark])
-    if above := [line for place, line in filled.items() if place < number]:
+        number, cells = next(row for row in rows[mark].items() if len(row[1]) >= widths[mark])
+    if above := [line for place, line in data.items() if place < number]:
         log.info(f"{path}: the header is row {number + 1}; what stands above it is not read: {listed(above, 2)}")
-    return _Layout(mark, rows[mark][number], number + 1, True, _is_padded(rows[mark][number]))
+    return _Layout(mark, cells, number + 1, True, _is_padded(cells))
+
+
+def _named_header(
+    lines: dict[int, str], rows: dict[str, dict[int, list[str]]], widths: dict[str, int], expected: Expectation
+) -> tuple[int, str, list[str]] | None:
+    """The number, separator and cells of the first row with the expected names. NumPy writes it as a comment."""
+    candidates = []
+    for mark in _SEPARATORS:
+        full_rows = [number for number, cells in rows[mark].items() if len(cells) == widths[mark] and all(cells)]
+        for number, line in lines.items():
+            cells = rows[mark].get(number) or _cells(line[2:], mark)
+            is_data = number > min(full_rows, default=number) and any(map(_NUMBER.fullmatch, cells))
+            is_prose = (mark == " " and re.search(r"[\t;|,]", line)) or (
+                number not in rows[mark] and len(cells) != widths[mark]
+            )
+            if not (is_data or is_prose) and expected.is_header(cells):
+                candidates.append((number, mark, cells))
+
+    def looks_like_a_title(candidate: tuple[int, str, list[str]]) -> tuple[bool, bool, int]:
+        number, mark, cells = candidate
+        return len(cells) == 1 or len(cells) != widths[mark], len(cells) == 1, number
+
+    return min(candidates, key=looks_like_a_title, default=None)
 
 
 def _is_padded(cells: list[str]) -> bool:
@@ -169,9 +186,10 @@ def _parsed(path: Path, encoding: str, layout: _Layout) -> tuple[list[pa.Chunked
             if "Expected" not in str(error):
                 raise
     row = ragged[0]
+    advice = f". Does a cell hold {layout.separator!r} without quotes?" * (row.actual_columns > row.expected_columns)
     raise GpnError(
         f"{path}, row {row.number}: {listed([row.text])} has {row.actual_columns} cell(s), and the table has "
-        f"{row.expected_columns} columns. A cell that holds {layout.separator!r} needs quotes around it"
+        f"{row.expected_columns} columns{advice}"
     )
 
 

@@ -36,6 +36,16 @@ def four_nodes(**columns):
         (list(np.arange(8.0).reshape(4, 2)), [[0, 1], [2, 3], [4, 5], [6, 7]]),
         (pd.to_datetime(["2020-01-01", "2020-01-15", "2020-02-29", "2020-01-01"]), DAYS),
         (["1/1/2020", "15/1/2020", "29/2/2020", "1/1/2020"], DAYS),
+        (["1/1/20", "1/15/20 12:00 AM", "2/29/20", "01/01/20"], DAYS),
+        (["01-Jan-20", "15-Jan-20", "29-Feb-20", "1-jan-20"], DAYS),
+        (["01.01.2020", "15.01.2020 00:00", "29.02.2020", "1.1.2020"], DAYS),
+        (["January 1, 2020 6:00 PM", "Jan 15, 2020", "Feb 29, 2020", "Jan 1 2020"], [[18262.75], *DAYS[1:]]),
+        (["2020-01-01 00:00:00 UTC", "2020-01-14 20:30:00.0000000-03:30", "2020/02/29", "2020-01-01T00:00Z"], DAYS),
+        (["$1,234.50", "($12.00)", "-$3", "0"], [[1234.5], [-12], [-3], [0]]),
+        (["12 %", "7,5 %", "\\N", "20%"], [[12, 0], [7.5, 0], [12, 1], [20, 0]]),
+        (["01067", "10115", "01067", "10115"], [[1, 0], [0, 1], [1, 0], [0, 1]]),
+        (["N", "F", "F", "N"], [[0, 1], [1, 0], [1, 0], [0, 1]]),
+        ([["high risk", "new"], ["new"], [], ["high risk"]], [[1, 1], [0, 1], [0, 0], [1, 0]]),
         (["1 Jan 2020", "15 Jan 2020", "29 Feb 2020", "01 Jan 2020"], DAYS),
     ],
 )
@@ -50,13 +60,26 @@ def test_a_column_becomes_features(tmp_path, as_file, cells, features):
         ([[1, 2], [3], [4, 5], [6, 7]], "row 1, column 'x': '.3.' is not a list of 2 numbers"),
         (["1/2/2020", "3/4/2020", "5/5/2020", None], "row 0, .* could have the day or the month first"),
         (["2020-01-01", "2020-01-02", "soon", None], "row 2, column 'x': 'soon' is not a date"),
-        (["5 kg", "7 kg", "9 kg", "5 kg"], "row 0, column 'x': '5 kg' is not a number"),
+        (["5 kg", "7 kg", "9 g", "5 kg"], "row 2, column 'x': '9 g' is not a number like the others"),
         ([{"a": 1}] * 4, "column 'x': struct.* cannot be read"),
     ],
 )
 def test_an_unclear_column_is_refused(cells, message):
     with pytest.raises(GpnError, match=message):
         gpn_dgl.read_graph((four_nodes(x=cells), NO_EDGES))
+
+
+@pytest.mark.parametrize(
+    ("cells", "features"),
+    [
+        (pd.Categorical([5411, 7011, 5411, 7011]), [[1, 0], [0, 1], [1, 0], [0, 1]]),
+        (pd.cut([1, 9, 2, 8], 2), [[1, 0], [0, 1], [1, 0], [0, 1]]),
+        (pd.to_timedelta([24, 36, 0, 48], "h"), [[1], [1.5], [0], [2]]),
+        (pd.arrays.SparseArray([0, 2, 0, 1]), [[0], [2], [0], [1]]),
+    ],
+)
+def test_the_type_of_a_frames_column_counts(cells, features):
+    assert gpn_dgl.read_graph((four_nodes(x=cells).reset_index(), NO_EDGES)).features.tolist() == features
 
 
 def test_codes_can_be_categories_and_empty_columns_are_not_read(caplog):
@@ -102,6 +125,7 @@ def test_an_amount_does_not_drown_many_indicators():
         (lambda nodes: [[node % 3 == each for each in range(3)] for node in range(120)], "a copy of the label"),
         (lambda nodes: nodes.id + " wrote this " + nodes.x0.gt(0).astype(str), "free text or ids, with 120 different"),
         (lambda nodes: nodes.label == "class 1", "a copy of the label: one of its values"),
+        (lambda nodes: nodes.x0.where(nodes.label == "class 1"), "a copy of the label"),
         (lambda nodes: nodes.split, "a split"),
     ],
 )
@@ -154,15 +178,16 @@ def test_a_separate_array_stands_alone_or_after_the_columns(tmp_path):
     [
         (["10", "2.0", "", "2"], {}, [10, 2, None, 2]),
         ([10, 2, np.nan, 2], {}, [10, 2, None, 2]),
-        ([-1, 1, 1, -1], {}, ["-1", "1", "1", "-1"]),
-        (["01", "1", "NA", " "], {}, ["01", "1", "NA", None]),
+        ([-1, 1, 1, -1], {}, [-1, 1, 1, -1]),
+        ([True, False, None, True], {}, [True, False, None, True]),
+        (["01", "1", "none", " "], {}, ["01", "1", "none", None]),
         ([0, 1, -1, 1], {"unlabelled": -1}, [0, 1, None, 1]),
         (["a", "A", "Unknown", "b"], {"unlabelled": "unknown", "keep": "label"}, ["a", "A", None, "b"]),
     ],
 )
 def test_labels_come_back_as_they_were_written(cells, options, named):
     graph = gpn_dgl.read_graph(Tables(four_nodes().assign(label=cells), NO_EDGES, **options))
-    assert np.where(graph.labels < 0, None, graph.schema.named(graph.labels)).tolist() == named
+    assert repr(graph.schema.known_labels(graph.labels).to_pylist()) == repr(named)
 
 
 @pytest.mark.parametrize(
