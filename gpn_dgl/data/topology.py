@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 MAX_NODES = 2**31 - 1
 WEIGHT_RANGE = 1e-30, 1e30  # sums of them stay within float32
 WEIGHT_RULE = "a weight must be 0, or from 1e-30 to 1e30"
-_BYTES_PER_END = 14
+_BYTES_PER_END = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +113,8 @@ def require_few_nodes(nodes: int) -> None:
 
 def bad_weights(weights: np.ndarray) -> np.ndarray:
     """The places of those that break `WEIGHT_RULE`."""
+    if WEIGHT_RANGE[0] <= weights.min(initial=1) and weights.max(initial=1) <= WEIGHT_RANGE[1]:
+        return np.empty(0, np.int64)
     return np.flatnonzero(~((weights >= WEIGHT_RANGE[0]) & (weights <= WEIGHT_RANGE[1]) | (weights == 0)))
 
 

@@ -3,9 +3,13 @@
 import numpy as np
 import scipy.sparse as sp
 
+from gpn_dgl.arrays import row_blocks
 from gpn_dgl.data.features import SPARSE_BELOW, WIDE_FROM, Features, dense, stored_values
 from gpn_dgl.data.tables.columns import Reading
 from gpn_dgl.memory import require_host_memory
+from gpn_dgl.threads import on_threads
+
+_BLOCK_ROWS = 8192
 
 
 def balanced(readings: list[Reading]) -> tuple[list[Reading], str | None]:
@@ -32,5 +36,11 @@ def joined(blocks: list[Features]) -> Features:
     stored = sum(stored_values(block).size for block in blocks)
     if stored < SPARSE_BELOW * nodes * width:
         return sp.hstack(list(map(sp.csr_matrix, blocks)), "csr")
-    require_host_memory(8 * nodes * width, f"{width:,} features for {nodes:,} nodes", "drop some columns")
-    return np.concatenate(list(map(dense, blocks)), 1)
+    require_host_memory(4 * nodes * width, f"{width:,} features for {nodes:,} nodes", "drop some columns")
+    matrix = np.empty((nodes, width), np.float32)
+
+    def fill(rows: slice) -> None:  # a few rows at a time, which stay in the cache
+        np.concatenate([dense(block[rows]) for block in blocks], 1, out=matrix[rows])
+
+    on_threads(fill, row_blocks(nodes, 1, _BLOCK_ROWS), nodes)
+    return matrix

@@ -6,6 +6,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -157,12 +158,13 @@ def _parsed(path: Path, encoding: str, layout: _Layout) -> tuple[list[pa.Chunked
         (ragged if row.text.strip(_SEPARATORS) else blank).append(row)
         return "error" if ragged else "skip"
 
-    def parse(handler: Callable[[Any], str] | None) -> pa.Table:
+    def parse(carefully: bool) -> pa.Table:
+        """The quick way fails on an odd row, and may on a line break in a cell. Threads do not know a row's number."""
         with pa.OSFile(str(path)) as file, _unpacked(file, path) as stream:
             return pyarrow.csv.read_csv(
                 stream,
                 pyarrow.csv.ReadOptions(
-                    use_threads=not handler,  # threads do not know a row's number
+                    use_threads=not carefully,
                     block_size=MAX_ROW_BYTES,
                     skip_rows=layout.lines_above,
                     column_names=names,
@@ -170,21 +172,22 @@ def _parsed(path: Path, encoding: str, layout: _Layout) -> tuple[list[pa.Chunked
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.separator,
-                    newlines_in_values=True,
+                    newlines_in_values=carefully,
                     ignore_empty_lines=False,
-                    invalid_row_handler=handler,
+                    invalid_row_handler=judged if carefully else None,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
 
-    for handler in (None, judged):
-        try:
-            return parse(handler).columns, np.array([row.number for row in blank], np.int64) - layout.lines_above - 1
-        except pa.ArrowInvalid as error:
-            if re.search("Empty CSV file|Could not skip initial", str(error)):
-                return [pa.chunked_array([], pa.string())] * len(names), np.empty(0, int)
-            if "Expected" not in str(error):
-                raise
+    with suppress(pa.ArrowInvalid):
+        return parse(carefully=False).columns, np.empty(0, np.int64)
+    try:
+        return parse(carefully=True).columns, np.array([row.number for row in blank], np.int64) - layout.lines_above - 1
+    except pa.ArrowInvalid as error:
+        if re.search("Empty CSV file|Could not skip initial", str(error)):
+            return [pa.chunked_array([], pa.string())] * len(names), np.empty(0, np.int64)
+        if not ragged:
+            raise
     row = ragged[0]
     advice = f". Does a cell hold {layout.separator!r} without quotes?" * (row.actual_columns > row.expected_columns)
     raise GpnError(

@@ -164,6 +164,14 @@ def test_a_number_that_could_be_either_needs_the_decimal_mark(tmp_path, cell, po
         assert gpn_dgl.read_graph(Tables(folder, decimal=mark)).features[:, 0].tolist() == pytest.approx([value, 987])
 
 
+@pytest.mark.parametrize("block", range(100, 112))
+def test_a_line_break_in_a_cell_loses_no_row_wherever_the_parsers_blocks_end(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(text_files, "MAX_ROW_BYTES", block)
+    ids = [f"{number}\nx" if number % 7 == 6 else f"node {number}" for number in range(60)]
+    folder = written(tmp_path, pd.DataFrame({"label": "a", "id": ids}), "src,dst\n")
+    assert gpn_dgl.read_graph(folder).ids.to_pylist() == ids
+
+
 def test_edges_to_unknown_ids_can_be_dropped_and_are_counted(tmp_path, caplog):
     assert_clean(Tables(written(tmp_path, NODES, EDGES + "x,a,9\n7,y,9\n"), unknown_edges="drop"))
     assert "Dropped 2 of 5 edges" in caplog.text
