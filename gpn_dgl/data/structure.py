@@ -8,6 +8,7 @@ from gpn_dgl.data.id_index import id_hashes
 from gpn_dgl.data.schema import Column
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.memory import LARGER_HOST, require_host_memory
+from gpn_dgl.threads import on_threads
 
 _ROLES, _HASHES, _STEPS = 4, 2, 6
 STRUCTURE = Column("", "structure", _ROLES + 64 * _HASHES)
@@ -20,7 +21,7 @@ def structural_features(topology: Topology, ids: pa.Array) -> np.ndarray:
     random signs come from its id, so the places stay as the graph grows or its rows are reordered.
     """
     require_host_memory(
-        8 * STRUCTURE.width * topology.nodes + 16 * len(topology.indices), "structural features", LARGER_HOST
+        12 * STRUCTURE.width * topology.nodes + 16 * len(topology.indices), "structural features", LARGER_HOST
     )
     walk = sp.diags(1 / topology.strengths.astype(np.float32)) @ topology.adjacency()
     features = np.empty((topology.nodes, STRUCTURE.width), np.float32)
@@ -30,13 +31,15 @@ def structural_features(topology: Topology, ids: pa.Array) -> np.ndarray:
     spread = np.sqrt(np.maximum(walk @ log_degree**2 - nearby**2, 0))
     features[:, :_ROLES] = np.stack([log_degree, nearby, spread, walk @ nearby], 1)
 
-    hashes, places = id_hashes(ids), features[:, _ROLES:]
-    for part in np.split(places, _HASHES, axis=1):
+    def project(number: int) -> None:
+        hashes = id_hashes(pa.array(id_hashes(ids))) if number else id_hashes(ids)
         signs = np.unpackbits(hashes.view(np.uint8)).reshape(-1, 64) - np.float32(0.5)
         signs *= (topology.degrees[:, None] > 1) / np.sqrt(topology.degrees[:, None], dtype=np.float32)
         for _ in range(_STEPS):
             signs = walk @ signs
-        part[:] = signs
-        hashes = id_hashes(pa.array(hashes))
+        features[:, _ROLES + 64 * number :][:, :64] = signs
+
+    on_threads(project, range(_HASHES), len(topology.indices))
+    places = features[:, _ROLES:]
     places /= np.sqrt(np.einsum("ij,ij->i", places, places)).clip(min=1e-30)[:, None]
     return features

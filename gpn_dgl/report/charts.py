@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from gpn_dgl.arrays import sample_of
 from gpn_dgl.data.ids import UNLABELLED
 from gpn_dgl.data.targets import UNSEEN
 from gpn_dgl.evaluation.plots import bulk
@@ -20,6 +21,7 @@ from gpn_dgl.training.node_record import pictured_nodes
 
 BLUE, ORANGE, BLACK, GREY = "#0072b2", "#d55e00", "#111111", "#b8bec6"
 CLASS_COLOURS = [BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#7a5195", "#8c8c00", "#8b4513", "#00a5a5"]
+_JUDGED_DOTS = 500  # where few nodes have a label, a random sample would show hardly any
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "font.size": 9,
@@ -91,7 +93,7 @@ def _dots(axes: Axes, x: np.ndarray, y: np.ndarray, groups: list[tuple[str, Any,
 
 
 def _uncertainties(outcome: Outcome) -> Chart:
-    nodes = pictured_nodes(len(outcome.predictions))
+    nodes = np.union1d(pictured_nodes(len(outcome.predictions)), sample_of(outcome.judged, _JUDGED_DOTS))
     truth, is_labelled = outcome.truth[nodes], outcome.labels[nodes] != UNLABELLED
     is_right, evidence = truth == outcome.predicted[nodes], outcome.column("evidence")[nodes]
     axes = _axes("evidence (epistemic doubt grows to the left)", "entropy (aleatoric doubt)")

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import contextmanager, suppress
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -234,3 +235,13 @@ def test_an_earlier_model_predicts_what_it_stored_and_its_config_trains_it_again
     assert model.explain(3, STORED / "shards-1").evidence == pytest.approx(model.predict().evidence[3], rel=1e-3)
     with pytest.raises(GpnError, match="give the data as well"):
         model.explain(3)
+
+
+@pytest.mark.parametrize(
+    ("run", "data"), [("model-3", "tables"), ("model-3", "shards-2"), ("model-3-structure", "tables")]
+)
+def test_a_stored_model_of_tables_makes_the_same_features_of_them(run, data):
+    model = gpn_dgl.load(STORED / run)
+    stored = model.predict()
+    pd.testing.assert_frame_equal(model.predict(STORED / data, device="cpu"), stored, rtol=1e-3, atol=1e-4)
+    assert model.explain("n7").evidence == pytest.approx(stored.evidence[7], rel=1e-3)

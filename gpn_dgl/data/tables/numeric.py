@@ -36,6 +36,8 @@ class Profile(NamedTuple):
 
 def profiled(column: Column, numbers: np.ndarray) -> Profile | None:
     """Fits `column` to its `numbers`, which have a row for each node. None if all are missing."""
+    if column.width == 1 and (ones := int(np.count_nonzero(numbers))) == np.count_nonzero(numbers == 1):
+        return _of_indicator(column, ones / len(numbers))
     missing = np.isnan(numbers)
     if missing.all():
         return None
@@ -70,6 +72,13 @@ def profiled(column: Column, numbers: np.ndarray) -> Profile | None:
     )
     outside_float32 = np.abs(median).max() > _FAR_FROM_ZERO * usual or not _SAFE_RANGE[0] < usual < _SAFE_RANGE[1]
     return profile._replace(column=profile.standardised()) if has_long_tail or outside_float32 else profile
+
+
+def _of_indicator(column: Column, share: float) -> Profile:
+    """A table of words has thousands, which need no sorting."""
+    median = float(share > 0.5)
+    column = replace(column, fill=[median], is_constant=share in (0, 1), usual=[0.0, 1.0])
+    return Profile(column, np.array([median]), np.ones(1), is_sparse=share <= 0.5, is_binary=True)
 
 
 def latest(days: np.ndarray) -> float:
