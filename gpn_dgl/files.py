@@ -1,4 +1,4 @@
-"""Atomic writes, versioned JSON and the cache's location."""
+"""Atomic writes and versioned JSON."""
 
 import json
 import os
@@ -72,17 +72,6 @@ def require_vacant(folder: Path) -> None:
 def write_text(target: Path, text: str) -> None:
     with atomic(target) as partial:
         partial.write_text(text, encoding="utf-8")
-
-
-def cache_folder(kind: str) -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpn-dgl"
-    root = Path(os.environ.get("GPN_DGL_CACHE") or default).resolve()
-    try:
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds copies of the user's data
-        (root / kind).mkdir(exist_ok=True)
-    except OSError as error:
-        raise GpnError(f"cannot use {root} as the cache ({error.strerror}); set GPN_DGL_CACHE") from error
-    return root / kind
 
 
 @dataclass(frozen=True)

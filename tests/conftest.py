@@ -7,6 +7,14 @@ import torch
 from gpn_dgl.kernels import backend
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share fixtures, and only one Slurm can run, so each such group stays in one process."""
+    for item in items:
+        group = "slurm" if "running_slurm" in getattr(item, "fixturenames", ()) else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if "GPN_DGL_TEST_DATA" not in os.environ:

@@ -10,8 +10,9 @@ import yaml
 
 from gpn_dgl.bench.measure import OURS, Measurement, repeated, resident_gib
 from gpn_dgl.bench.workspace import Workspace
+from gpn_dgl.cache import cache_folder
 from gpn_dgl.errors import GpnError
-from gpn_dgl.files import cache_folder, remove
+from gpn_dgl.files import remove
 from gpn_dgl.parallel.launch import thread_variables
 from gpn_dgl.settings import Settings
 

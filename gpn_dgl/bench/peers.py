@@ -114,7 +114,7 @@ def get_ppr(space: Workspace, data: str, footprint: Footprint, _: Group) -> list
     try:
         from torch_geometric.utils import get_ppr
     except ImportError as error:
-        raise GpnError("PyG is not installed; `pip install 'gpn-dgl[bench]'` adds it") from error
+        raise GpnError("PyG is not installed; `pip install torch-geometric` adds it") from error
     settings = footprint.settings
     results: list[torch.Tensor] = []
     _require_room(_PYG_BYTES_PER_ROW_TIMES_EPSILON * footprint.nodes / settings.epsilon)

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from gpn_dgl.bench.graphs import SHAPES, write_generated
+from gpn_dgl.cache import cache_folder
 from gpn_dgl.errors import GpnError, explain
-from gpn_dgl.files import cache_folder
 from gpn_dgl.parallel.group import Group, Result, resolve_device
 from gpn_dgl.parallel.launch import launch
 from gpn_dgl.parallel.ranks import heads_several_nodes
@@ -38,7 +38,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if not self.is_generated and (self.scale, self.graph_seed) != (1, 0):
-            raise GpnError(f"--scale and --graph-seed are for the generated graphs, {' and '.join(SHAPES)}")
+            raise GpnError(f"--scale and --graph-seed are for the generated graphs: {', '.join(SHAPES)}")
 
     @property
     def is_generated(self) -> bool:

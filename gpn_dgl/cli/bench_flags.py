@@ -9,7 +9,15 @@ from gpn_dgl.cli.flags import add_command, add_settings, list_of, obeying
 from gpn_dgl.rules import ABOVE_ZERO, Rule, between, one_of
 from gpn_dgl.settings import FIELDS, MAX_WORKERS
 
-GENERATED = ["arxiv-like", "products-like", "accounts-like"]
+GENERATED = [
+    "arxiv-like",
+    "products-like",
+    "accounts-like",
+    "huge-hubs",
+    "many-isolated",
+    "many-classes",
+    "wide-sparse",
+]
 _PEERS = ["metis", "pyg", "compiled", "eager", "pyarrow"]
 
 
@@ -40,14 +48,14 @@ def add_benchmarks(commands: Any) -> None:
         "write a generated graph",
         "Writes a generated graph as an .npz file, or as tables.",
     )
-    graph.add_argument("data", metavar="SHAPE", type=obeying(one_of(*GENERATED)), help=" or ".join(GENERATED))
+    graph.add_argument("data", metavar="SHAPE", type=obeying(one_of(*GENERATED)), help=", ".join(GENERATED))
     graph.add_argument("--out", metavar="FILE", type=Path, required=True, help="a new .npz file, or a folder for CSV")
 
     def option(parser: argparse.ArgumentParser, flag: str, rule: Rule, default: Any, text: str) -> None:
         parser.add_argument(flag, type=obeying(rule), default=default, metavar=rule.metavar, help=text)
 
     for parser, threads in [(stages, "all cores"), (scaling, "1 on the CPU")]:
-        about = f"the generated {' or '.join(GENERATED)}, or any DATA of train (default: {GENERATED[0]})"
+        about = f"a generated graph ({', '.join(GENERATED)}), or any DATA of train (default: {GENERATED[0]})"
         parser.add_argument("data", metavar="DATA", nargs="?", help=about)
         parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="a new folder for the results")
         option(parser, "--runs", between(1, 10_000), 5, "timed repeats (default: 5)")

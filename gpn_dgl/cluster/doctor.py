@@ -18,10 +18,10 @@ from filelock import FileLock, Timeout
 from gpn_dgl.bench import machine
 from gpn_dgl.bench.measure import clocked
 from gpn_dgl.bench.tables import in_time
+from gpn_dgl.cache import cache_folder
 from gpn_dgl.cluster import slurm
 from gpn_dgl.data.demo import demo_graph
 from gpn_dgl.errors import GpnError, explain
-from gpn_dgl.files import cache_folder
 from gpn_dgl.kernels.affine import dense_library, has_bfloat16
 from gpn_dgl.kernels.backend import uses_triton
 from gpn_dgl.kernels.push import ForwardPush

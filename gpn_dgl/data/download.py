@@ -11,8 +11,9 @@ from zipfile import ZipFile
 from filelock import FileLock
 from tqdm import tqdm
 
+from gpn_dgl.cache import cache_folder, usual_cache
 from gpn_dgl.errors import GpnError, reading
-from gpn_dgl.files import atomic, cache_folder, remove_partials
+from gpn_dgl.files import atomic, remove_partials
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,8 @@ _TIMEOUT_S = 60
 
 def downloaded(name: str, url: str) -> Path:
     """The cache folder that holds the `.npz` file at `url`, or the contents of the `.zip` file there."""
+    if not os.environ.get("GPN_DGL_CACHE") and (folder := usual_cache() / "datasets" / name).is_dir():
+        return folder  # fetched earlier, perhaps on a login node, for which the home folder is not read-only
     folder = cache_folder("datasets") / name
     if mirror := os.environ.get("GPN_DGL_MIRROR"):
         url = f"{mirror.rstrip('/')}/{Path(url).name}"

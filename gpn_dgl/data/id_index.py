@@ -8,6 +8,7 @@ from numba import njit
 from numpy import ndarray, uint64
 
 from gpn_dgl.data.ids import id_parts
+from gpn_dgl.jit import compiled
 from gpn_dgl.prefetch import prefetch
 from gpn_dgl.threads import on_threads
 
@@ -74,7 +75,7 @@ def _mixed(value: uint64) -> uint64:
     return value ^ (value >> _HALF)
 
 
-@njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _pack(offsets: ndarray, word_at: ndarray, words: ndarray, starts: ndarray, hashes: ndarray) -> None:
     place = 0
     for number in range(len(starts)):
@@ -98,7 +99,7 @@ def _next_slot(slots: ndarray, slot: uint64, hashed: uint64) -> uint64:
     return slot & wrap
 
 
-@njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _probe(slots: ndarray, known: ndarray, words: ndarray, starts: ndarray, hashes: ndarray, adds: bool) -> ndarray:
     """A slot has the top of an id's hash, above the place of its record plus one."""
     found, last = np.full(len(starts), UNKNOWN, np.int32), len(starts) - 1

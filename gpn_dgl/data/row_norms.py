@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from gpn_dgl.data.features import Features, stored_values
+from gpn_dgl.jit import compiled
 
 
 class RowNorms(NamedTuple):
@@ -24,7 +24,7 @@ class RowNorms(NamedTuple):
         return cls(*_norms(values.astype(np.promote_types(values.dtype, np.float32), copy=False), starts))
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
     norms = np.empty((2, len(starts) - 1))
     for row in range(len(starts) - 1):

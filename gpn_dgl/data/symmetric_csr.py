@@ -7,9 +7,9 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 from numpy import ndarray, uint64
 
+from gpn_dgl.jit import compiled
 from gpn_dgl.prefetch import prefetch
 from gpn_dgl.threads import on_threads, thread_count
 
@@ -57,7 +57,7 @@ def _cut(array: ndarray, end: int) -> ndarray:
     return array[:end] if end > _FULL_ENOUGH * len(array) else array[:end].copy()
 
 
-@njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _counted(nodes: int, ends: ndarray) -> ndarray:
     counts = np.zeros(nodes, np.int64)
     for node in ends:
@@ -65,7 +65,7 @@ def _counted(nodes: int, ends: ndarray) -> ndarray:
     return counts
 
 
-@njit(nogil=True, cache=True)
+@compiled(nogil=True)
 def _place(
     rows: ndarray,
     columns: ndarray | None,
@@ -105,7 +105,7 @@ def _place(
                 entries[places[number]] = uint64(bits) << uint64(32) | uint64(column)
 
 
-@njit(cache=True)
+@compiled()
 def _merge(
     starts: ndarray, columns: ndarray, weights: ndarray | None, neighbours: ndarray, sums: ndarray | None
 ) -> None:

@@ -5,6 +5,7 @@ from numba import njit, prange
 from numpy import ndarray, uint32
 from torch import Tensor
 
+from gpn_dgl.jit import compiled
 from gpn_dgl.kernels.formulas import HASH_FIRST, HASH_SECOND, HASH_UNIT_STEP
 
 
@@ -21,7 +22,7 @@ def _scramble(bits: uint32) -> uint32:
     return uint32(bits ^ (bits >> uint32(16)))
 
 
-@njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _relu_dropout(bits: ndarray, node_ids: ndarray, key: int, threshold: int) -> None:
     for row in prange(len(bits)):
         node_hash = _scramble(uint32(_scramble(uint32(node_ids[row])) ^ uint32(key)))

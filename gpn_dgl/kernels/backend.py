@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 import numba
 import numpy as np
 import torch
 
+from gpn_dgl.cache import cache_folder, is_writable
 from gpn_dgl.errors import GpnError
 
 
@@ -20,6 +23,7 @@ def uses_triton(device: torch.device) -> bool:
 def kernels_for(operation: str, device: torch.device) -> Iterator[ModuleType]:
     """The module that implements `operation` on `device`, ready to launch there."""
     if uses_triton(device):
+        _give_triton_a_cache()
         with torch.cuda.device(device if device.type == "cuda" else -1):  # Triton launches on the current GPU
             yield import_module(f"{__package__}.{operation}_gpu")
     elif device.type == "cpu":
@@ -27,6 +31,14 @@ def kernels_for(operation: str, device: torch.device) -> Iterator[ModuleType]:
         yield import_module(f"{__package__}.{operation}_cpu")
     else:
         raise GpnError(f"there are kernels for cpu and cuda, but none for {device.type}")
+
+
+@cache
+def _give_triton_a_cache() -> None:
+    from triton import knobs
+
+    if not is_writable(Path(knobs.cache.dir)):
+        knobs.cache.dir = str(cache_folder("triton", shared=False))
 
 
 def empty_matrix(rows: int, columns: int, device: torch.device) -> torch.Tensor:

@@ -6,6 +6,7 @@ from numba import njit, prange
 from numpy import ndarray
 from torch import Tensor
 
+from gpn_dgl.jit import compiled
 from gpn_dgl.kernels import formulas
 from gpn_dgl.kernels.formulas import LAYERS_PER_LOG
 from gpn_dgl.kernels.lanes import WIDTH, Lanes, full, load, log, sqrt, store, total
@@ -28,7 +29,7 @@ def backward(z: Tensor, shift: Tensor, a: Tensor, s: Tensor, grad: Tensor) -> tu
     return grad_z, partial_sums
 
 
-@njit(cache=True)
+@compiled()
 def _scratch(rows: int) -> ndarray:
     """Zeroed rows of lanes that start on a cache line."""
     memory = np.zeros(rows * WIDTH + 16, np.float32)
@@ -36,7 +37,7 @@ def _scratch(rows: int) -> ndarray:
     return memory[start : start + rows * WIDTH].reshape(rows, WIDTH)
 
 
-@njit(cache=True)
+@compiled()
 def _to_lanes(values: ndarray) -> ndarray:
     """Row `tile * columns + column` of the result holds that column for one tile of nodes."""
     nodes, columns = values.shape
@@ -47,7 +48,7 @@ def _to_lanes(values: ndarray) -> ndarray:
     return rows
 
 
-@njit(cache=True)
+@compiled()
 def _from_lanes(rows: ndarray, values: ndarray) -> None:
     nodes, columns = values.shape
     for node in range(nodes):
@@ -71,14 +72,14 @@ def _add(rows: ndarray, row: int, value: Lanes) -> None:
     store(rows, row, load(rows, row) + value)
 
 
-@njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _forward(z: ndarray, shift: ndarray, a: ndarray, s: ndarray, out: ndarray) -> None:
     for chunk in prange(-(-len(z) // _CHUNK)):
         nodes = slice(chunk * _CHUNK, (chunk + 1) * _CHUNK)
         _forward_chunk(z[nodes], shift, a, s, out[nodes])
 
 
-@njit(cache=True)
+@compiled()
 def _forward_chunk(z: ndarray, shift: ndarray, a: ndarray, s: ndarray, out: ndarray) -> None:
     (classes, layers), width, tiles = a.shape, z.shape[1], -(-len(z) // WIDTH)
     latent, offsets, result = _to_lanes(z), _scratch(width), _scratch(tiles * classes)
@@ -98,7 +99,7 @@ def _forward_chunk(z: ndarray, shift: ndarray, a: ndarray, s: ndarray, out: ndar
     _from_lanes(result, out)
 
 
-@njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _backward(
     z: ndarray, shift: ndarray, a: ndarray, s: ndarray, grad: ndarray, grad_z: ndarray, sums: ndarray
 ) -> None:
@@ -107,7 +108,7 @@ def _backward(
         _backward_chunk(z[nodes], shift, a, s, grad[nodes], grad_z[nodes], sums[chunk])
 
 
-@njit(cache=True)
+@compiled()
 def _backward_chunk(
     z: ndarray, shift: ndarray, a: ndarray, s: ndarray, grad: ndarray, grad_z: ndarray, sums: ndarray
 ) -> None:

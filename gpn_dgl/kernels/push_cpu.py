@@ -12,6 +12,7 @@ from numba import njit, prange
 from numpy import float32, ndarray, uint32, uint64
 from torch import Tensor
 
+from gpn_dgl.jit import compiled
 from gpn_dgl.kernels import formulas
 from gpn_dgl.kernels.formulas import OUTGROWN, VISITED
 from gpn_dgl.kernels.push import Table
@@ -29,7 +30,7 @@ def push(
     _push(*arrays, graph[3].numpy() if graph[3:] else None, teleport, tuple(table), numba.get_num_threads())
 
 
-@njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _push(
     graph: tuple, work: tuple, outputs: tuple, relative: ndarray | None, teleport: float, table: tuple, threads: int
 ) -> None:
@@ -42,7 +43,7 @@ def _word(slot: uint64, word: int) -> uint64:
     return uint64(2) * slot + uint64(word)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _push_share(
     graph: tuple,
     work: tuple,

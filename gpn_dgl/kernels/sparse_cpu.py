@@ -4,10 +4,11 @@ import numba
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
+from gpn_dgl.jit import compiled
 from gpn_dgl.kernels.lanes import WIDTH, full, load_some, store_some
 from gpn_dgl.prefetch import prefetch
 
@@ -26,7 +27,7 @@ def multiply(matrix: sp.csr_matrix, dense: Tensor, out: Tensor) -> None:
     _multiply(matrix.indptr, matrix.indices, matrix.data, dense.numpy(), out.numpy(), first_rows)
 
 
-@njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _multiply(
     indptr: ndarray, indices: ndarray, values: ndarray, dense: ndarray, out: ndarray, first_rows: ndarray
 ) -> None:
@@ -34,7 +35,7 @@ def _multiply(
         _multiply_rows(indptr, indices, values, dense, out, first_rows[thread], first_rows[thread + 1])
 
 
-@njit(cache=True)
+@compiled()
 def _multiply_rows(
     indptr: ndarray, indices: ndarray, values: ndarray, dense: ndarray, out: ndarray, first: int, end: int
 ) -> None:

@@ -19,8 +19,8 @@ from typing import Any
 
 import torch
 
+from gpn_dgl.cache import cache_folder
 from gpn_dgl.errors import GpnError, writing
-from gpn_dgl.files import cache_folder
 from gpn_dgl.parallel.group import Group, Result
 from gpn_dgl.parallel.rendezvous import LOOPBACK
 from gpn_dgl.signals import STOP_SIGNALS, as_exception, deferred_stop, exit_code, requested

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 
 from gpn_dgl.arrays import MANIFEST, ArrayFolder, fingerprint, row_blocks
+from gpn_dgl.cache import cache_folder
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.drafts import Draft, cache_entry
 from gpn_dgl.errors import advising
-from gpn_dgl.files import Format, cache_folder
+from gpn_dgl.files import Format
 from gpn_dgl.kernels.push import ForwardPush, PushRows
 from gpn_dgl.parallel.exchange import ShardPlacement
 from gpn_dgl.parallel.group import Group

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import torch.distributed as dist
 
+from gpn_dgl.cache import cache_folder
 from gpn_dgl.errors import GpnError
-from gpn_dgl.files import cache_folder
 from gpn_dgl.parallel.ranks import Rank, slurm_job, slurm_restarts
 
 log = logging.getLogger(__name__)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from gpn_dgl.arrays import MANIFEST, ArrayFolder, fingerprint, row_blocks
+from gpn_dgl.cache import cache_folder
 from gpn_dgl.data.features import Features, feature_parts, is_mapped, stored_values
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.ids import id_parts, ids_from
@@ -19,7 +20,7 @@ from gpn_dgl.data.schema import Schema
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.drafts import Draft, cache_entry, drafting
 from gpn_dgl.errors import GpnError, advising
-from gpn_dgl.files import Format, cache_folder, require_vacant
+from gpn_dgl.files import Format, require_vacant
 from gpn_dgl.memory import require_host_memory
 from gpn_dgl.parallel.partition import partition, partition_report
 

@@ -5,10 +5,10 @@ Later passes see the earlier passes' choices. It reads the edges in order and ne
 """
 
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
 from gpn_dgl.data.topology import Topology
+from gpn_dgl.jit import compiled
 
 _PASSES = 20
 _UNPLACED = -1
@@ -21,7 +21,7 @@ def streaming_partition(topology: Topology, shards: int) -> ndarray:
     return owner
 
 
-@njit(cache=True)
+@compiled()
 def _one_pass(indptr: ndarray, indices: ndarray, owner: ndarray, shards: int) -> None:
     room = np.full(shards, -(-len(owner) // shards))
     neighbours = np.zeros(shards + 1, np.int64)  # the last counts the unplaced

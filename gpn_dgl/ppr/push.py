@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 import torch
-from numba import njit, prange
+from numba import prange
 from numpy import ndarray
 from torch import Tensor
 
+from gpn_dgl.jit import compiled
 from gpn_dgl.kernels.backend import match_torch_threads
 from gpn_dgl.kernels.push import PushRows
 from gpn_dgl.kernels.sparse import SparseMatrix
@@ -79,7 +80,7 @@ def _without_empty_columns(block: sp.csr_matrix) -> tuple[ndarray, sp.csr_matrix
     return needed, sp.csr_matrix((block.data, renumbered[block.indices], block.indptr), (block.shape[0], len(needed)))
 
 
-@njit(parallel=True, cache=True)
+@compiled(parallel=True)
 def _select(
     nodes: ndarray,
     weights: ndarray,
