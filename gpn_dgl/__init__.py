@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from gpn_dgl.api.commands import diffusion, evaluate, fit, load, prepare
     from gpn_dgl.api.model import Model
     from gpn_dgl.data.graph import Graph
+    from gpn_dgl.data.read import read_graph
     from gpn_dgl.data.scaling import FeatureScaling
     from gpn_dgl.model.dirichlet import Dirichlet
     from gpn_dgl.model.gpn import GPN
-    from gpn_dgl.parallel.shards import read_graph
     from gpn_dgl.report.explanation import Explanation
 
 __version__ = "0.5.0"
@@ -45,7 +45,7 @@ _MODULE_OF = {
     "Graph": "data.graph",
     "Explanation": "report.explanation",
     "Model": "api.model",
-    "read_graph": "parallel.shards",
+    "read_graph": "data.read",
     **dict.fromkeys(["diffusion", "evaluate", "fit", "load", "prepare"], "api.commands"),
 }
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from gpn_dgl.errors import GpnError
 
+RESUMABLE_COMMANDS = ("train", "evaluate", "prepare")
 STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _ECHO_S = 1.0  # launchers pass on a signal that their workers have already had
 

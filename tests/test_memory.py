@@ -6,7 +6,7 @@ import pytest
 import gpn_dgl
 from gpn_dgl import GpnError, memory
 from gpn_dgl.data.features import is_mapped
-from gpn_dgl.parallel import shards
+from gpn_dgl.parallel import sharding
 from tests.support import arrays, assert_same_graph, graph_of, saved
 
 
@@ -44,10 +44,10 @@ def test_features_larger_than_memory_are_mapped_and_sharded_in_blocks(tmp_path, 
     content = arrays(features=500)
     expected = graph_of(content)
     free(content["x"].nbytes // 2)
-    monkeypatch.setattr(shards, "_BLOCK_VALUES", 7000)
+    monkeypatch.setattr(sharding, "_BLOCK_VALUES", 7000)
     assert is_mapped(gpn_dgl.read_graph(saved(tmp_path / "g.npz", content)).features)
 
-    divided = shards.shards_for(tmp_path / "g.npz", workers)
+    divided = sharding.shards_for(tmp_path / "g.npz", workers)
     (tmp_path / "g.npz").write_bytes(b"")
 
     np.testing.assert_array_equal(divided.features(0), content["x"][divided.owner == 0])

@@ -13,7 +13,7 @@ import gpn_dgl
 from gpn_dgl import GPN, FeatureScaling, Settings
 from gpn_dgl.cli import main
 from gpn_dgl.evaluation.shifts import NOISES, noise_rows
-from gpn_dgl.parallel.shards import shards_for
+from gpn_dgl.parallel.sharding import shards_for
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.training.jobs import PredictJob
 from gpn_dgl.training.saved import Trained

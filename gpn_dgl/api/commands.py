@@ -13,13 +13,13 @@ import torch
 
 from gpn_dgl.api.model import Model, Place
 from gpn_dgl.config_file import layered_choices
-from gpn_dgl.data.read import Data
+from gpn_dgl.data.read import Data, read_graph
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.folder import StudyFolder
 from gpn_dgl.evaluation.results import write_results
 from gpn_dgl.evaluation.study import study_and_settings
 from gpn_dgl.parallel.operators import whole_diffusion
-from gpn_dgl.parallel.shards import read_graph, write_shards
+from gpn_dgl.parallel.sharding import write_shards
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.ppr.operator import Diffusion
 from gpn_dgl.rules import NOT_NEGATIVE

@@ -12,12 +12,11 @@ import pyarrow as pa
 
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.node_lists import NodeList, listed_ids
-from gpn_dgl.data.read import Data
+from gpn_dgl.data.read import Data, read_graph
 from gpn_dgl.data.tables.source import as_tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import write_text
 from gpn_dgl.parallel.group import Result
-from gpn_dgl.parallel.shards import read_graph
 from gpn_dgl.parallel.team import assembled_team
 from gpn_dgl.report.doubts import Usual
 from gpn_dgl.report.explanation import Explanation, as_frame, explained

@@ -9,11 +9,12 @@ import torch
 from gpn_dgl.bench.floors import Floors
 from gpn_dgl.bench.measure import OURS, Measurement, clocked, peak_gib, repeated
 from gpn_dgl.bench.workspace import Workspace
+from gpn_dgl.data.read import read_graph
 from gpn_dgl.files import remove
 from gpn_dgl.kernels.push import ForwardPush
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.operators import pushed_blocks
-from gpn_dgl.parallel.shards import read_graph, write_shards
+from gpn_dgl.parallel.sharding import write_shards
 from gpn_dgl.training.predict import scored_blocks
 from gpn_dgl.training.trainer import Trainer
 

@@ -16,6 +16,7 @@ from gpn_dgl.bench.measure import Measurement, clocked, peak_gib, repeated
 from gpn_dgl.bench.own_stages import push_errors, sampled_rows
 from gpn_dgl.bench.workspace import Workspace
 from gpn_dgl.data.features import dense
+from gpn_dgl.data.read import read_graph
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.tables.source import PARQUET_ENDINGS, as_tables
 from gpn_dgl.data.targets import Targets
@@ -24,7 +25,6 @@ from gpn_dgl.kernels.backend import match_torch_threads
 from gpn_dgl.memory import require_host_memory
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.partition import metis_partition, partition_report
-from gpn_dgl.parallel.shards import read_graph
 from gpn_dgl.training.footprint import Footprint
 
 # Measured, so that a peer is skipped rather than killed along with whatever else runs on the host.

@@ -22,10 +22,11 @@ from gpn_dgl.bench.measure import peak_gib, spread
 from gpn_dgl.bench.meter import MeteredGroup
 from gpn_dgl.bench.own_stages import timed_pass
 from gpn_dgl.bench.workspace import Workspace
+from gpn_dgl.data.read import read_graph
 from gpn_dgl.files import remove
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.partition import partition
-from gpn_dgl.parallel.shards import read_graph, write_shards
+from gpn_dgl.parallel.sharding import write_shards
 from gpn_dgl.parallel.team import Team
 from gpn_dgl.training.plan import planned_training
 from gpn_dgl.training.trainer import Trainer

@@ -14,7 +14,7 @@ from gpn_dgl.cli.summary import doctor_summary, prepare_summary, train_summary
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.tables import tables
 from gpn_dgl.parallel.ranks import launched_rank
-from gpn_dgl.signals import Stopped, stoppable
+from gpn_dgl.signals import RESUMABLE_COMMANDS, Stopped, stoppable
 
 Summary: TypeAlias = Callable[[], str]  # built only by a process that prints it: that of train reads every prediction
 
@@ -116,7 +116,7 @@ def _how_to_resume(options: Namespace) -> str:
         return "; any jobs that were submitted go on"
     if options.command == "train" and options.overwrite:
         return "; if training had begun, the same command without --overwrite resumes"
-    return "; the same command resumes" if options.command in ("train", "evaluate", "prepare") else ""
+    return "; the same command resumes" if options.command in RESUMABLE_COMMANDS else ""
 
 
 def _show(text: str) -> None:

@@ -16,7 +16,7 @@ from gpn_dgl.cluster.status import ATTEMPT
 from gpn_dgl.cluster.submission import Ending, Submission, lock_for
 from gpn_dgl.errors import GpnError, explain
 from gpn_dgl.parallel.ranks import slurm_restarts
-from gpn_dgl.signals import Stopped, deferred_stop, exit_code, requested
+from gpn_dgl.signals import RESUMABLE_COMMANDS, Stopped, deferred_stop, exit_code, requested
 
 _AFTER_TERM_S = 10.0  # Slurm kills this process too, by default after 30
 
@@ -48,7 +48,7 @@ def _conclude(code: int, out: Path) -> None:
         slurm.call("scontrol", "requeue", job, patient=True)
         return
     if cause == "time limit":
-        again = "to resume" if task.arguments[0] in ("train", "evaluate", "prepare") else "with more --time"
+        again = "to resume" if task.arguments[0] in RESUMABLE_COMMANDS else "with more --time"
         again = f"without --overwrite {again}" if "--overwrite" in task.arguments else again
         print(f"gpn-dgl: out of time after {used} requeue(s); submit it again {again}", flush=True)
     submission.end(task, Ending({"time limit": "out of time", "requeued by Slurm": "requeued"}.get(cause, cause), used))

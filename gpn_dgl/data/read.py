@@ -11,6 +11,7 @@ from gpn_dgl.data.npz import read_npz
 from gpn_dgl.data.ogb_folder import read_ogb_folder
 from gpn_dgl.data.pyg import from_pyg, is_pyg
 from gpn_dgl.data.schema import Schema
+from gpn_dgl.data.shards import prepared_shards
 from gpn_dgl.data.tables.source import Tables, as_tables
 from gpn_dgl.errors import GpnError, reading, suggestion
 
@@ -22,16 +23,18 @@ Data: TypeAlias = Union[str, os.PathLike[str], Tables, tuple[Any, Any], Graph, "
 _DGL_MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
 
 
-def read_source(data: Data, saved: Schema | None = None) -> Graph:
-    """A name, tables, an `.npz` file, an OGB folder, a `dgl.save_graphs` file, or a graph of DGL or PyG, validated.
+def read_graph(data: Data, saved: Schema | None = None) -> Graph:
+    """Any DATA as one validated graph: a name, tables, a file, an OGB or prepared folder, or a graph of DGL or PyG.
 
     Data that a model is to score is read by its `saved` schema, and without labels.
 
-    >>> read_source("demo").features.shape
+    >>> read_graph("demo").features.shape
     (2000, 300)
     """
     if isinstance(data, Graph):
         return data
+    if prepared := prepared_shards(data):
+        return prepared.to_graph()
     if tables := as_tables(data):
         from gpn_dgl.data.tables.read import read_tables
 

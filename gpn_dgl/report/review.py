@@ -9,7 +9,7 @@ from gpn_dgl.data.id_index import UNKNOWN
 from gpn_dgl.data.ids import UNLABELLED, ids_from
 from gpn_dgl.data.node_lists import NodeFinder
 from gpn_dgl.data.schema import Schema
-from gpn_dgl.parallel.shards import Shards
+from gpn_dgl.data.shards import Shards
 from gpn_dgl.report.doubts import CAUSES, COLUMNS, Usual, pseudo_counts
 from gpn_dgl.training.node_record import recorded_nodes
 from gpn_dgl.training.run_folder import RunFolder

@@ -12,23 +12,24 @@ from gpn_dgl.model.calibration import Calibration
 from gpn_dgl.model.conformal import Conformal
 from gpn_dgl.training.row_statistics import fitted_familiarity
 from gpn_dgl.training.share import Share
-from gpn_dgl.training.sources import Sources
+from gpn_dgl.training.sources import OwnCounts
 
 _SAMPLE_COUNTS = 1 << 18  # more would not move the two numbers that are fitted to them
 
 
 @torch.no_grad()
-def finished(share: Share, targets: Targets) -> Share:
+def finished(share: Share, targets: Targets) -> tuple[Share, OwnCounts]:
+    """With the finished model, and the counts that its predictions need too."""
     settings, group = share.model.settings, share.placement.group
     share.model.network.eval()
     if settings.is_calibrated:
         share = replace(share, model=replace(share.model, familiarity=fitted_familiarity(share, targets)))
-    elif not len(targets.held_out):
-        return share
+    encoded = OwnCounts.of(share)
+    if not (settings.is_calibrated or len(targets.held_out)):
+        return share, encoded
 
-    own_counts = Sources(share, share.placement.nodes, torch.float32, resident_rows=0).counts()
     fitting = sample_of(targets.stopping, _SAMPLE_COUNTS // len(targets.classes))
-    stopping, held_out = (_on_leader(share, own_counts, nodes, targets) for nodes in (fitting, targets.held_out))
+    stopping, held_out = (_on_leader(share, encoded.counts, nodes, targets) for nodes in (fitting, targets.held_out))
 
     def fit() -> tuple[Calibration | None, Conformal]:
         calibration = Calibration.fit(*stopping, settings.sharpness) if settings.is_calibrated else None
@@ -37,7 +38,7 @@ def finished(share: Share, targets: Targets) -> Share:
         return calibration, Conformal(probabilities.gather(1, labels[:, None])[:, 0], labels)
 
     calibration, conformal = group.on_leader(fit)
-    return replace(share, model=replace(share.model, calibration=calibration, conformal=conformal))
+    return replace(share, model=replace(share.model, calibration=calibration, conformal=conformal)), encoded
 
 
 def _on_leader(share: Share, own_counts: Tensor, nodes: np.ndarray, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gpn_dgl.parallel.shards import Shards
+from gpn_dgl.data.shards import Shards
 from gpn_dgl.settings import Settings
 
 FLOAT, SPARSE_ENTRY = 4, 8

@@ -15,10 +15,10 @@ import pyarrow as pa
 import torch
 
 from gpn_dgl.data.scaling import FeatureScaling
+from gpn_dgl.data.shards import Shards
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
 from gpn_dgl.parallel.group import Group
-from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.settings import CHECKPOINT_EVERY_S, Settings
 from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.finishing import finished
@@ -101,9 +101,10 @@ class TrainJob:
                 self.run.keep_ppr(share.ppr.folder)
             state = self._trained(share)
             state.network.load_state_dict(state.best)
-            share = finished(share, self.targets)
+            share, encoded = finished(share, self.targets)
             latent = LatentSample.on_leader(share)
-            group.consumed_on_leader(scored_blocks(share), lambda blocks: self._finish(share, blocks, state, latent))
+            blocks = scored_blocks(share, encoded)
+            group.consumed_on_leader(blocks, lambda _: self._finish(share, blocks, state, latent))
 
     @contextmanager
     def _threads(self, group: Group) -> Iterator[None]:

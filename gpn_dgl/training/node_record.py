@@ -10,11 +10,11 @@ import torch
 
 from gpn_dgl.arrays import ArrayFolder, sample_of
 from gpn_dgl.data.ids import id_parts
+from gpn_dgl.data.shards import Shards
 from gpn_dgl.data.targets import Targets
 from gpn_dgl.drafts import Draft
 from gpn_dgl.errors import advising
 from gpn_dgl.files import Format, remove
-from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.share import Share
 

@@ -13,11 +13,11 @@ from torch import Tensor
 from gpn_dgl.arrays import row_blocks
 from gpn_dgl.data.ids import ids_from
 from gpn_dgl.data.node_lists import NodeFinder
-from gpn_dgl.data.read import Data
+from gpn_dgl.data.read import Data, read_graph
+from gpn_dgl.data.shards import Shards, prepared_shards
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.errors import GpnError
 from gpn_dgl.parallel.operators import OperatorsForRows
-from gpn_dgl.parallel.shards import Shards, prepared_shards, read_graph
 from gpn_dgl.training.node_record import recorded_nodes
 from gpn_dgl.training.predict import prediction_table
 from gpn_dgl.training.run_folder import RunFolder

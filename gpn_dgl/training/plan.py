@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gpn_dgl.data.read import Data
+from gpn_dgl.data.shards import Shards
 from gpn_dgl.data.split import Role
 from gpn_dgl.data.targets import Targets
 from gpn_dgl.errors import GpnError
 from gpn_dgl.kernels.affine import has_bfloat16
-from gpn_dgl.parallel.shards import Shards, shards_for
+from gpn_dgl.parallel.sharding import shards_for
 from gpn_dgl.parallel.team import Team
 from gpn_dgl.settings import LARGE_TRAINING_SET, Extent, Settings
 from gpn_dgl.training.checkpoint import Checkpoint

@@ -15,7 +15,7 @@ from gpn_dgl.errors import GpnError
 from gpn_dgl.model.dirichlet import Dirichlet
 from gpn_dgl.ppr.operator import own_rows
 from gpn_dgl.training.share import Share
-from gpn_dgl.training.sources import Sources
+from gpn_dgl.training.sources import OwnCounts
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +59,11 @@ def with_sets(table: pa.Table, classes: np.ndarray, thresholds: list[float]) -> 
 
 
 @torch.no_grad()
-def scored_blocks(share: Share) -> Iterator[Scores]:
-    """All nodes in input order. Always in float32, so that a saved model gives the same answers on any hardware."""
+def scored_blocks(share: Share, encoded: OwnCounts | None = None) -> Iterator[Scores]:
+    """All nodes in input order."""
     placement, group = share.placement, share.placement.group
-    share.model.network.eval().feature_counts(share.inputs(slice(1))[0])  # compiles
-
-    start = time.perf_counter()
-    own_counts = Sources(share, placement.nodes, torch.float32, resident_rows=0).counts()
+    own_counts, seconds = encoded or OwnCounts.of(share)
+    start = time.perf_counter() - seconds
     blocks = row_blocks(len(placement.owner), 1, share.sizes.block_rows)
     for block, counts in zip(blocks, share.ppr.operator.in_blocks(own_counts, blocks, placement), strict=True):
         own = own_rows(placement, block)

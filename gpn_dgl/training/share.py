@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from gpn_dgl.data.features import Features
+from gpn_dgl.data.shards import Shards
 from gpn_dgl.model.encoder import Inputs
 from gpn_dgl.parallel.exchange import ShardPlacement
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.operators import BuiltOperator, build_operator
-from gpn_dgl.parallel.shards import Shards
 from gpn_dgl.training.saved import Trained
 from gpn_dgl.training.sizing import Sizes
 

@@ -1,6 +1,7 @@
 """Runs nodes through the network in blocks, so that memory does not grow with their number."""
 
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -35,6 +36,23 @@ class Sources:
 
     def _read(self, block: slice) -> tuple[Inputs, Tensor | None]:
         return self._share.inputs(block if self._rows is None else self._rows[block], self._dtype)
+
+
+class OwnCounts(NamedTuple):
+    """β_ft of all a worker's nodes, and the seconds that they took."""
+
+    counts: Tensor
+    seconds: float
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, share: Share) -> "OwnCounts":
+        """Always in float32, so that a saved model gives the same answers on any hardware."""
+        share.model.network.eval().feature_counts(share.inputs(slice(1))[0])  # compiles
+        start = time.perf_counter()
+        counts = Sources(share, share.placement.nodes, torch.float32, resident_rows=0).counts()
+        share.placement.group.synchronize()
+        return cls(counts, time.perf_counter() - start)
 
 
 class _InBlocks(torch.autograd.Function):

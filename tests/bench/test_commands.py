@@ -10,7 +10,7 @@ import gpn_dgl
 from gpn_dgl.bench.peers import bare_parse
 from gpn_dgl.bench.workspace import Request, Workspace
 from gpn_dgl.cli import main
-from gpn_dgl.parallel.shards import shards_for
+from gpn_dgl.parallel.sharding import shards_for
 from tests import truth
 from tests.support import arrays, graph_of, saved
 

@@ -10,7 +10,7 @@ import torch
 import gpn_dgl
 from gpn_dgl import GpnError, drafts
 from gpn_dgl.kernels.push import ForwardPush
-from gpn_dgl.parallel import operators, shards
+from gpn_dgl.parallel import operators, sharding
 from gpn_dgl.parallel.partition import partition
 from tests.support import arrays, assert_same_graph, graph_of
 
@@ -18,7 +18,7 @@ from tests.support import arrays, assert_same_graph, graph_of
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch, empty_cache):
     monkeypatch.setattr(drafts, "_RECORD_EVERY_S", 0)
-    monkeypatch.setattr(shards, "_BLOCK_VALUES", 100)
+    monkeypatch.setattr(sharding, "_BLOCK_VALUES", 100)
     monkeypatch.setattr(operators, "_BLOCK_ENTRIES", 20 * 32)
 
 
@@ -43,7 +43,7 @@ def test_prepare_goes_on_without_partitioning_again(tmp_path, monkeypatch, x, bl
     with interrupted_after(blocks):
         gpn_dgl.prepare(graph, out, 2)
     assert not out.exists()
-    monkeypatch.delattr(shards, "partition")
+    monkeypatch.delattr(sharding, "partition")
     assert gpn_dgl.prepare(graph, out, 2) == gpn_dgl.prepare(graph, out, 2)
     assert_same_graph(gpn_dgl.read_graph(out), graph)
     assert list(out.parent.iterdir()) == [out]
@@ -81,8 +81,8 @@ def test_push_goes_on_with_the_missing_rows(tmp_path, monkeypatch):
 
 def test_a_damaged_shard_in_the_cache_is_rebuilt(caplog):
     graph = graph_of(arrays())
-    os.truncate(shards.shards_for(graph, 2).arrays.path / "shard-1/values.npy", 200)
-    assert_same_graph(shards.shards_for(graph, 2).to_graph(), graph)
+    os.truncate(sharding.shards_for(graph, 2).arrays.path / "shard-1/values.npy", 200)
+    assert_same_graph(sharding.shards_for(graph, 2).to_graph(), graph)
     assert "Rebuilding a cache entry" in caplog.text
 
 

@@ -7,7 +7,7 @@ import pytest
 import gpn_dgl
 from gpn_dgl import GpnError, Graph
 from gpn_dgl.parallel.partition import partition
-from gpn_dgl.parallel.shards import shards_for
+from gpn_dgl.parallel.sharding import shards_for
 from tests.support import arrays, assert_same_graph, graph_of, saved
 
 

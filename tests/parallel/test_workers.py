@@ -10,7 +10,7 @@ import torch
 import gpn_dgl
 from gpn_dgl import GpnError, Settings
 from gpn_dgl.parallel.launch import launch
-from gpn_dgl.parallel.shards import shards_for
+from gpn_dgl.parallel.sharding import shards_for
 from tests import truth
 from tests.parallel import jobs
 from tests.support import arrays, assert_same_result, fit, graph_of, log_of, needs_gpu, probabilities, python, saved

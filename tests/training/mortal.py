@@ -12,7 +12,7 @@ import torch
 
 import gpn_dgl
 from gpn_dgl import drafts
-from gpn_dgl.parallel import operators, shards
+from gpn_dgl.parallel import operators, sharding
 from gpn_dgl.parallel.joining import joined_group
 from gpn_dgl.parallel.ranks import Rank
 from gpn_dgl.parallel.rendezvous import LOOPBACK, Rendezvous
@@ -21,7 +21,7 @@ from gpn_dgl.training.checkpoint import Checkpoint
 from tests.support import fit
 
 PHASES = {
-    "sharding": (shards, "_written"),
+    "sharding": (sharding, "_written"),
     "push": (share, "build_operator"),
     "training": (jobs, "train"),
     "checkpoint": (Checkpoint, "write"),
@@ -54,7 +54,7 @@ def live(data, run, cache, settings, workers=2, doom=None):
 def _work(rank, rendezvous, data, run, cache, settings, doom, sender):
     os.environ |= {"GPN_DGL_CACHE": str(cache), "GLOO_SOCKET_IFNAME": LOOPBACK}
     torch.set_num_threads(1)
-    drafts._RECORD_EVERY_S, shards._BLOCK_VALUES, operators._BLOCK_ENTRIES = 0, 500, 2000
+    drafts._RECORD_EVERY_S, sharding._BLOCK_VALUES, operators._BLOCK_ENTRIES = 0, 500, 2000
     lines, active, called = Counter(), set(), set()
 
     def trace(frame, event, _):
