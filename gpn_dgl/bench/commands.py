@@ -16,7 +16,10 @@ from gpn_dgl.files import remove
 from gpn_dgl.parallel.launch import thread_variables
 from gpn_dgl.settings import Settings
 
-_IMPORTS = "import gpn_dgl.api.commands, gpn_dgl.training.metrics, os; os._exit(0)"
+_IMPORTS = (
+    "import gpn_dgl.own_process as own; own.spare_full_collections(); "
+    "import gpn_dgl.api.commands, gpn_dgl.training.metrics, os; os._exit(0)"
+)
 
 
 class _Command:

@@ -13,6 +13,7 @@ from gpn_dgl.cli.parser import parse
 from gpn_dgl.cli.summary import doctor_summary, prepare_summary, train_summary
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.tables import tables
+from gpn_dgl.own_process import spare_full_collections
 from gpn_dgl.parallel.ranks import launched_rank
 from gpn_dgl.signals import RESUMABLE_COMMANDS, Stopped, stoppable
 
@@ -127,6 +128,8 @@ def _show(text: str) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:
+        spare_full_collections()
     how_to_resume = ""
     with stoppable():
         try:

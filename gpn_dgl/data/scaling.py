@@ -62,6 +62,10 @@ class FeatureScaling:
         divisor = np.where(constant, 1, deviation) * np.sqrt(features.shape[1])
         return cls(kind, mean.astype(np.float32), divisor.clip(max=np.finfo(np.float32).max).astype(np.float32))
 
+    @property
+    def keeps_zeros(self) -> bool:
+        return self.kind != "standard"
+
     def __call__(self, features: Features) -> Features:
         """Scaled float32 features. Only `standard` makes sparse features dense."""
         features = as_array(features)

@@ -9,7 +9,7 @@ from torch import Tensor
 from gpn_dgl.jit import compiled
 from gpn_dgl.kernels import formulas
 from gpn_dgl.kernels.formulas import LAYERS_PER_LOG
-from gpn_dgl.kernels.lanes import WIDTH, Lanes, full, load, log, sqrt, store, total
+from gpn_dgl.kernels.lanes import REGISTER, WIDTH, Lanes, accumulate, full, load, log, sqrt, store
 
 _CHUNK = 512  # fixed, so that the gradients' rounding does not depend on the number of threads
 
@@ -67,11 +67,6 @@ def _move(source: ndarray, start: int, stretch: Lanes, shift: ndarray, target: n
     return squared
 
 
-@njit(inline="always")
-def _add(rows: ndarray, row: int, value: Lanes) -> None:
-    store(rows, row, load(rows, row) + value)
-
-
 @compiled(parallel=True)
 def _forward(z: ndarray, shift: ndarray, a: ndarray, s: ndarray, out: ndarray) -> None:
     for chunk in prange(-(-len(z) // _CHUNK)):
@@ -115,7 +110,7 @@ def _backward_chunk(
     (classes, layers), width, tiles = a.shape, z.shape[1], -(-len(z) // WIDTH)
     latent, weights, grad_latent = _to_lanes(z), _to_lanes(grad), _scratch(tiles * width)
     offsets, radii, stretches = _scratch((layers + 1) * width), _scratch(layers), _scratch(layers)
-    grad_offset, lane_sums = _scratch(width), _scratch(sums.shape[1])
+    grad_offset, lane_sums = _scratch(width), _scratch(sums.shape[1]).reshape(-1, REGISTER)
     last, a_sums, s_sums = layers * width, (layers + 1) * width, (layers + 1) * width + layers
 
     for c in range(classes):
@@ -138,22 +133,24 @@ def _backward_chunk(
                     if row < last:
                         value += stretch * load(grad_offset, axis)
                     store(grad_offset, axis, value)
-                    _add(lane_sums, row, value)
+                    accumulate(lane_sums, row, value)
                     grad_stretch += value * load(offsets, row - width)
                 radius, stretch = load(radii, layer - 1), load(stretches, layer - 1)
                 grad_log_across = grad_stretch * stretch + (width - 1) * weight
                 grad_radius, grad_a, grad_s = _gradients(
                     radius, a[c, layer - 1], s[c, layer - 1], grad_log_across, weight
                 )
-                _add(lane_sums, a_sums + layer - 1, grad_a)
-                _add(lane_sums, s_sums + layer - 1, grad_s)
+                accumulate(lane_sums, a_sums + layer - 1, grad_a)
+                accumulate(lane_sums, s_sums + layer - 1, grad_s)
                 outward = grad_radius / (radius + formulas.SMALLEST_RADIUS)
             for axis in range(width):
                 value = outward * load(offsets, axis) + stretch * load(grad_offset, axis)
-                _add(lane_sums, axis, value)
-                _add(grad_latent, tile * width + axis, value)
+                accumulate(lane_sums, axis, value)
+                store(grad_latent, tile * width + axis, load(grad_latent, tile * width + axis) + value)
 
-        for row in range(len(lane_sums)):
-            sums[c, row] = total(load(lane_sums, row))
-            store(lane_sums, row, full(0))
+        for row in range(sums.shape[1]):
+            sums[c, row] = 0
+            for lane in range(REGISTER):
+                sums[c, row] += lane_sums[row, lane]
+                lane_sums[row, lane] = 0
     _from_lanes(grad_latent, grad_z)

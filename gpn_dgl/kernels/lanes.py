@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 32  # four registers hide the latencies
+REGISTER = WIDTH // 4
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
@@ -59,9 +60,9 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)
 
 
-def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _row_pointer(context: Any, builder: Any, signature: Any, values: Any, row: Any = _FLOATS) -> Any:
     rows = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.gep(builder.bitcast(rows.data, _FLOATS.as_pointer()), [values[1]])
+    return builder.gep(builder.bitcast(rows.data, row.as_pointer()), [values[1]])
 
 
 def _call(
@@ -96,6 +97,26 @@ def store(_: Any, rows: Any, row: Any, value: Any) -> Any:
     return types.void(rows, types.intp, _LANES), emit
 
 
+@intrinsic
+def accumulate(_: Any, sums: Any, row: Any, value: Any) -> Any:
+    """Adds the four registers of `value` to one row of `sums`, whose last axis is `REGISTER` long.
+
+    Sums over nodes then take a quarter of the cache, and of the stores.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        places = ir.VectorType(ir.IntType(32), REGISTER)
+        a, b, c, d = (
+            builder.shuffle_vector(values[2], values[2], places(list(range(first, first + REGISTER))))
+            for first in range(0, WIDTH, REGISTER)
+        )
+        pointer = _row_pointer(context, builder, signature, values, a.type)
+        added = builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
+        builder.store(builder.fadd(builder.load(pointer, align=4), added), pointer, align=4)
+
+    return types.void(sums, types.intp, _LANES), emit
+
+
 def _masked(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """The pointer, alignment and mask that LLVM's masked loads and stores take."""
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
@@ -127,14 +148,6 @@ def store_some(_: Any, array: Any, start: Any, count: Any, value: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, value: Any) -> Any:
     return _LANES(_LANES), lambda context, builder, signature, values: _call(builder, "llvm.sqrt", _FLOATS, [*values])
-
-
-@intrinsic
-def total(_: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _call(builder, "llvm.vector.reduce.fadd", ir.FloatType(), [ir.FloatType()(0), *values], ("reassoc",))
-
-    return types.float32(_LANES), emit
 
 
 @intrinsic

@@ -25,9 +25,13 @@ class SparseMatrix:
             self._operand = kernels.operand(self._matrix, device)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
+        return self.times(dense)
+
+    def times(self, dense: Tensor, scales: Tensor | None = None) -> Tensor:
+        """With constant `scales` for the rows of `dense`, at the cost of one copy of it and none of its gradient."""
         if dense.ndim != 2 or len(dense) != self.shape[1]:
             raise ValueError(f"cannot multiply a sparse matrix of shape {self.shape} by {tuple(dense.shape)}")
-        return _Product.apply(self, dense.float())
+        return _Product.apply(self, dense.float(), scales)
 
     @cached_property
     def transposed(self) -> "SparseMatrix":
@@ -44,10 +48,13 @@ class SparseMatrix:
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, matrix: SparseMatrix, dense: Tensor) -> Tensor:
-        context.matrix = matrix
+    def forward(context: Any, matrix: SparseMatrix, dense: Tensor, scales: Tensor | None) -> Tensor:
+        context.matrix, context.scales = matrix, scales
+        if scales is not None:
+            dense = torch.mul(dense, scales[:, None], out=empty_matrix(len(dense), dense.shape[1], dense.device))
         return matrix.multiply(dense)
 
     @staticmethod
-    def backward(context: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, context.matrix.transposed @ grad
+    def backward(context: Any, grad: Tensor) -> tuple[None, Tensor, None]:
+        grad = context.matrix.transposed @ grad
+        return None, grad if context.scales is None else grad.mul_(context.scales[:, None]), None

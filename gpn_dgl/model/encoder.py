@@ -40,6 +40,13 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
         self.dropout, self.input_dropout = dropout, input_dropout
 
+    def lay_out_for_sparse_inputs(self) -> None:
+        """Stores the first layer feature by feature, as the sparse product reads it. Each pass would otherwise
+        transpose it and its gradient, which for wide features takes longer than the product.
+        """
+        weight = cast(nn.Linear, self.layers[0]).weight
+        weight.data = weight.data.T.contiguous().T
+
     def forward(self, inputs: Inputs, noise: Noise | None = None) -> Tensor:
         if isinstance(inputs, Tensor) and not inputs.is_floating_point():
             inputs = inputs.float()
@@ -49,29 +56,27 @@ class Encoder(nn.Module):
             noise = Noise(ids, int(torch.randint(2**31, ())) if rate or input_rate else 0)
         # Dropout's 1/(1 - rate) goes into the next layer's weights, which are far smaller than the activations.
         first, *others = cast(Sequence[nn.Linear], self.layers)
-        weight = _without_columns(first.weight, input_rate, noise.key) if input_rate else first.weight
-        parameters = [(weight, first.bias), *((layer.weight / (1 - rate), layer.bias) for layer in others)]
-        if isinstance(inputs, SparseMatrix) or inputs.is_cuda:
-            return _encode(inputs, parameters, noise, rate)
-        blocks = zip(inputs.split(CPU_BLOCK_ROWS), noise.node_ids.split(CPU_BLOCK_ROWS), strict=True)
-        return torch.cat([_encode(block, parameters, Noise(ids, noise.key), rate) for block, ids in blocks])
+        scales = _column_mask(first.in_features, input_rate, noise.key).to(inputs.device) if input_rate else None
+        later = [(layer.weight / (1 - rate), layer.bias) for layer in others]
+        if isinstance(inputs, SparseMatrix):
+            return _later_layers(inputs.times(first.weight.T, scales) + first.bias, later, noise, rate)
+        weight = first.weight if scales is None else first.weight * scales
+        rows = max(1, len(inputs)) if inputs.is_cuda else CPU_BLOCK_ROWS
+        blocks = [
+            _later_layers(affine(block, weight, first.bias), later, Noise(ids, noise.key), rate)
+            for block, ids in zip(inputs.split(rows), noise.node_ids.split(rows), strict=True)
+        ]
+        return torch.cat(blocks)
 
 
-def _without_columns(weight: Tensor, rate: float, key: int) -> Tensor:
-    """Input dropout with one mask for all nodes, which leaves the features as they are, sparse or dense."""
-    kept = torch.rand(weight.shape[1], generator=torch.Generator().manual_seed(key % 2**63)) >= rate
-    return weight * (kept / (1 - rate)).to(weight.device)
+def _column_mask(columns: int, rate: float, key: int) -> Tensor:
+    """Input dropout with one mask for all nodes. It goes into the weights, and leaves the features as they are."""
+    return (torch.rand(columns, generator=torch.Generator().manual_seed(key % 2**63)) >= rate) / (1 - rate)
 
 
-def _encode(inputs: Inputs, parameters: Sequence[tuple[Tensor, Tensor]], noise: Noise, rate: float) -> Tensor:
-    values = _affine(inputs, *parameters[0])
-    for depth, (weight, bias) in enumerate(parameters[1:]):
+def _later_layers(values: Tensor, parameters: Sequence[tuple[Tensor, Tensor]], noise: Noise, rate: float) -> Tensor:
+    """`affine` casts the weights for each block, so that the blocks' gradients add up in float32."""
+    for depth, (weight, bias) in enumerate(parameters):
         layer_key = hash((noise.key, depth)) % 2**31  # tuples of integers hash alike in every process
-        values = _affine(relu_dropout_(values, noise.node_ids, layer_key, rate), weight, bias)
+        values = affine(relu_dropout_(values, noise.node_ids, layer_key, rate), weight, bias)
     return values.float()
-
-
-def _affine(inputs: Inputs, weight: Tensor, bias: Tensor) -> Tensor:
-    if isinstance(inputs, SparseMatrix):
-        return inputs @ weight.T + bias
-    return affine(inputs, weight, bias)  # casts for each block, so that the blocks' gradients add up in float32

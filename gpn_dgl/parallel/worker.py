@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gpn_dgl.errors import explain
 from gpn_dgl.files import atomic
+from gpn_dgl.own_process import spare_full_collections
 from gpn_dgl.parallel.joining import joined_group
 from gpn_dgl.parallel.ranks import Rank, launched_rank
 from gpn_dgl.parallel.rendezvous import Rendezvous
@@ -57,6 +58,7 @@ def main(folder: Path, rank: Rank) -> None:
 
 
 if __name__ == "__main__":
+    spare_full_collections()
     folder, *place = sys.argv[1:]
     own_rank = Rank(int(place[0]), int(place[1]), local=int(place[0])) if place else launched_rank()
     assert own_rank

@@ -84,6 +84,6 @@ class Checkpoint:
             state.progress, state.earlier_step_s = Progress(**self.info["progress"]), self.info["step_s"]
             state.network.load_state_dict(under_prefix("network", self.tensors))
             state.best = under_prefix("best", self.tensors)
-            for index, parameter in enumerate(state.network.parameters()):
+            for index, _ in enumerate(state.network.parameters()):
                 if moments := under_prefix(f"adam.{index}", self.tensors):
-                    state.optimiser.moments[index] = {name: part.to(parameter.device) for name, part in moments.items()}
+                    state.optimiser.restore(index, moments)

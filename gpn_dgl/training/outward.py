@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -24,6 +25,7 @@ from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
 
 _BLOCK_VALUES = 1 << 22
+_SPARSE_ROW = 256  # as a rule; at worst a block copies features that are in memory already
 _CPU = torch.device("cpu")
 
 
@@ -57,13 +59,14 @@ class Outward:
         """The model's network must be on the CPU."""
         prepared = prepared_shards(data)
         graph = prepared or read_graph(data, model.schema)
-        model.require_features(graph.feature_rows(np.arange(1)).shape[1], graph.schema)
+        first_row = graph.feature_rows(np.arange(1))
+        model.require_features(first_row.shape[1], graph.schema)
+        stays_sparse = sp.issparse(first_row) and model.scaling.keeps_zeros
+        width = (_SPARSE_ROW if stays_sparse else model.network.features) + max(model.settings.hidden, default=0)
 
         @torch.no_grad()
         def own_counts(nodes: np.ndarray) -> Tensor:
-            blocks = row_blocks(
-                len(nodes), model.network.features + max(model.settings.hidden, default=0), _BLOCK_VALUES
-            )
+            blocks = row_blocks(len(nodes), width, _BLOCK_VALUES)
             return torch.cat([model.own_counts(graph.feature_rows(nodes[block])) for block in blocks])
 
         topology = graph.topology

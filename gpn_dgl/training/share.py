@@ -30,6 +30,8 @@ class Share:
         """Training and prediction both get their operator here, from the model's own settings."""
         ppr = build_operator(shards.topology, shards.info["topology_fingerprint"], model.settings, group, kept_ppr)
         model.network.to(group.device)
+        if shards.info["sparse"] and model.scaling.keeps_zeros:
+            model.network.encoder.lay_out_for_sparse_inputs()
         return cls(ShardPlacement(group, shards.owner), shards.features(group.rank), ppr, model, sizes)
 
     def rows(self, nodes: np.ndarray) -> np.ndarray:

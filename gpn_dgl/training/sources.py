@@ -82,5 +82,5 @@ class _InBlocks(torch.autograd.Function):
                 # Handing autograd the gradient itself would import SymPy, which takes longer than a small run.
                 weighted = part.flatten().dot(grad[block].flatten())
             grads = torch.autograd.grad(weighted, list(sources.network.parameters()))
-            totals = list(map(torch.add, totals, grads) if totals else grads)
+            totals = list(map(Tensor.add_, totals, grads) if totals else grads)
         return None, None, None, *totals

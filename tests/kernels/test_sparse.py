@@ -13,3 +13,13 @@ def test_matches_the_dense_product_and_its_gradient(device, rows, columns, densi
     ours, expected = SparseMatrix(matrix, device) @ x, torch.from_numpy(matrix.toarray()).to(x) @ x
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (ours, expected)))
+
+
+def test_scales_apply_to_the_product_and_to_the_gradient(device):
+    torch.manual_seed(0)
+    matrix, scales = sp.random(9, 14, 0.3, "csr", random_state=0), torch.rand(14)
+    dense, weights = torch.randn(5, 14, requires_grad=True), torch.randn(9, 5)
+    ours = SparseMatrix(matrix, device).times(dense.to(device).T, scales.to(device)).cpu()
+    expected = torch.from_numpy(matrix.toarray()).float() @ (dense * scales).T
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, dense, weights) for each in (ours, expected)))

@@ -1,0 +1,13 @@
+"""For processes that run nothing but gpn-dgl."""
+
+import atexit
+import gc
+
+
+def spare_full_collections() -> None:
+    """Importing torch sets off collections of all its objects, and so does the exit: a fifth of a short command.
+
+    Young objects are collected as often as ever.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
