@@ -2,9 +2,11 @@
 
 import os
 
+import pyarrow
 import pytest
 import torch
 
+pyarrow.set_cpu_count(2)  # graphs are read on threads, whatever OMP_NUM_THREADS says
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -7,14 +7,6 @@ import torch
 from gpn_dgl.kernels import backend
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """A file's tests share fixtures, and only one Slurm can run, so each such group stays in one process."""
-    for item in items:
-        group = "slurm" if "running_slurm" in getattr(item, "fixturenames", ()) else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
-
-
 @pytest.fixture(scope="session")
 def real_data():
     if "GPN_DGL_TEST_DATA" not in os.environ:
@@ -40,5 +32,8 @@ def triton_device(monkeypatch):
 
 @pytest.fixture(params=["numba", "triton"])
 def device(request):
-    """Runs a test through each family of kernels."""
-    return torch.device("cpu") if request.param == "numba" else request.getfixturevalue("triton_device")
+    """Runs a test through each family of kernels, on two threads even where each test process has one."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield torch.device("cpu") if request.param == "numba" else request.getfixturevalue("triton_device")
+    torch.set_num_threads(threads)

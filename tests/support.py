@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import torch
 
 import gpn_dgl
 from gpn_dgl.training.run_folder import RunFolder
+from gpn_dgl.training.trainer import Trainer
 
 DISTRIBUTED = Path(__file__).parents[1] / "distributed"
 STORED = Path(__file__).parent / "stored"
@@ -67,6 +69,22 @@ def saved(path, content):
 def fit(data, out=None, **settings):
     data = graph_of(data) if isinstance(data, dict) else data
     return gpn_dgl.fit(data, out, **{"epochs": 10, "device": "cpu", "progress": False, **settings})
+
+
+@contextmanager
+def during_steps(actions):
+    """Calls each action with the trainer, just before the step that is its key. Yields the steps taken."""
+    step, taken = Trainer.step, []
+
+    def watched(trainer, *arguments, **options):
+        taken.append(trainer.state.progress.step + 1)
+        if action := actions.get(taken[-1]):
+            action(trainer)
+        return step(trainer, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Trainer, "step", watched)
+        yield taken
 
 
 def probabilities(predictions):

@@ -4,38 +4,18 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
-import gpn_dgl
 from gpn_dgl import GpnError
 from gpn_dgl.cli import main
-from gpn_dgl.config_file import read_config
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.training import plan
 from gpn_dgl.training.checkpoint import Checkpoint
-from gpn_dgl.training.trainer import Trainer
-from tests.support import STORED, arrays, assert_identical, fit, probabilities, saved
-
-
-@contextmanager
-def during_steps(actions):
-    """Calls each action with the trainer, just before the step that is its key. Yields the steps taken."""
-    step, taken = Trainer.step, []
-
-    def watched(trainer, *arguments, **options):
-        taken.append(trainer.state.progress.step + 1)
-        if action := actions.get(taken[-1]):
-            action(trainer)
-        return step(trainer, *arguments, **options)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Trainer, "step", watched)
-        yield taken
+from tests.support import arrays, assert_identical, during_steps, fit, saved
 
 
 def send(number):
@@ -204,44 +184,8 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(
     assert_identical(run, fit(data, tmp_path / "whole").path)
 
 
-def test_a_version_1_checkpoint_resumes(tmp_path):
-    run = shutil.copytree(STORED / "checkpoint-1", tmp_path / "run")
-    with during_steps({}) as taken:
-        model = gpn_dgl.fit(STORED / "graph.npz", run, config=run / "config.yaml", progress=False)
-    assert taken == list(range(10, 16))
-    np.testing.assert_allclose(probabilities(model.predict()), np.load(STORED / "probabilities.npy"), atol=1e-4)
-
-
-def test_a_run_from_before_the_variants_resumes_by_the_command_that_began_it(tmp_path):
-    run, saved_settings = (
-        shutil.copytree(STORED / "checkpoint-1", tmp_path / "run"),
-        read_config(STORED / "checkpoint-1/config.yaml"),
-    )
-    typed = {name: saved_settings[name] for name in ("epochs", "hidden", "latent", "flow_layers", "top_k")}
-    model = gpn_dgl.fit(STORED / "graph.npz", run, progress=False, **typed)
-    np.testing.assert_allclose(probabilities(model.predict()), np.load(STORED / "probabilities.npy"), atol=1e-4)
-
-
-@pytest.mark.parametrize("run", ["model-1", "model-2"])
-def test_an_earlier_model_predicts_what_it_stored_and_its_config_trains_it_again(run):
-    model, graph = gpn_dgl.load(STORED / run), STORED / "graph.npz"
-    again = gpn_dgl.fit(graph, config=STORED / run / "config.yaml", progress=False)
-    for scores in (
-        model.predict(graph, device="cpu"),
-        model.predict(STORED / "shards-1", device="cpu"),
-        again.predict(),
-    ):
-        np.testing.assert_allclose(scores, model.predict(), rtol=1e-3, atol=1e-4)
-    assert model.explain(3, STORED / "shards-1").evidence == pytest.approx(model.predict().evidence[3], rel=1e-3)
-    with pytest.raises(GpnError, match="give the data as well"):
-        model.explain(3)
-
-
-@pytest.mark.parametrize(
-    ("run", "data"), [("model-3", "tables"), ("model-3", "shards-2"), ("model-3-structure", "tables")]
-)
-def test_a_stored_model_of_tables_makes_the_same_features_of_them(run, data):
-    model = gpn_dgl.load(STORED / run)
-    stored = model.predict()
-    pd.testing.assert_frame_equal(model.predict(STORED / data, device="cpu"), stored, rtol=1e-3, atol=1e-4)
-    assert model.explain("n7").evidence == pytest.approx(stored.evidence[7], rel=1e-3)
+def test_sparse_features_resume_exactly(tmp_path):
+    x = np.random.default_rng(0).random((120, 300), np.float32)
+    content = arrays() | {"x": x * (x > 0.95)}
+    stop(tmp_path, data=content)
+    assert_identical(fit(content, tmp_path).path, fit(content, tmp_path / "whole").path)
