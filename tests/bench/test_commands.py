@@ -1,15 +1,18 @@
 """The benchmarks count and report correctly. No test here asks for a speed."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import gpn_dgl
 from gpn_dgl.bench.peers import bare_parse
 from gpn_dgl.bench.workspace import Request, Workspace
 from gpn_dgl.cli import main
+from gpn_dgl.parallel.group import Group
 from gpn_dgl.parallel.sharding import shards_for
 from tests import truth
 from tests.support import arrays, graph_of, saved
@@ -22,23 +25,17 @@ def bench(tmp_path, kind, *flags):
     return json.loads((out / "results.json").read_text()), (out / "table.md").read_text()
 
 
-def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache, capsys):
-    content = arrays(200)
-    flags = (
-        "--peers",
-        "PyG, eager; metis",
-        "--batch-size",
-        40,
-        "--epochs",
-        1,
-        "--shards",
-        2,
-        "--top-k",
-        200,
-        "--epsilon",
-        1e-3,
-    )
-    results, table = bench(tmp_path, "stages", saved(tmp_path / "g.npz", content), *flags)
+def in_this_process(space, job, workers):
+    """A dozen fresh processes would spend a minute on imports. The scaling tests start real ones."""
+    result = pickle.loads(pickle.dumps(job))(Group(torch.device("cpu")))
+    return pickle.loads(pickle.dumps(result))
+
+
+def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache, capsys, monkeypatch):
+    monkeypatch.setattr(Workspace, "on_workers", in_this_process)
+    flags = "--batch-size 40 --epochs 1 --shards 2 --top-k 200 --epsilon 1e-3"
+    file = saved(tmp_path / "g.npz", arrays(200))
+    results, table = bench(tmp_path, "stages", file, "--peers", "PyG, eager; metis", *flags.split())
 
     assert table in capsys.readouterr().out
     assert results["skipped_peers"] == {}
