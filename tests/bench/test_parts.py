@@ -43,6 +43,20 @@ def test_a_generated_graph_has_its_shape_hubs_and_homophily_and_follows_its_seed
     assert 0.6 < np.equal(*graph.labels[np.load(tmp_path / "a.npz")["edge_index"]]).mean() < 0.7
 
 
+@pytest.mark.parametrize(
+    ("name", "is_awkward"),
+    [
+        ("huge-hubs", lambda graph: graph.topology.degrees.max() > 0.3 * graph.topology.nodes),
+        ("many-isolated", lambda graph: 0.79 < np.mean(graph.topology.degrees == 1) < 0.81),  # the self-loop
+        ("many-classes", lambda graph: len(np.unique(graph.labels)) == 172),
+        ("wide-sparse", lambda graph: graph.features.shape[1] == 200_000 and graph.features.nnz <= 60 * 5000),
+    ],
+)
+def test_an_awkward_graph_is_what_its_name_says(name, is_awkward, tmp_path):
+    write_generated(name, 0.05, 0, tmp_path / "g.npz")
+    assert is_awkward(gpn_dgl.read_graph(tmp_path / "g.npz"))
+
+
 def test_a_subgraph_keeps_the_edges_among_its_nodes():
     content, nodes = arrays(), np.arange(0, 120, 2)
     part = subgraph(graph_of(content), nodes)
