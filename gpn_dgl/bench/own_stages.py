@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gpn_dgl.allocator import freed_memory_kept
 from gpn_dgl.bench.floors import Floors
 from gpn_dgl.bench.measure import OURS, Measurement, clocked, peak_gib, repeated
 from gpn_dgl.bench.workspace import Workspace
@@ -75,6 +76,7 @@ def predict(space: Workspace, data: str, floors: Floors, group: Group) -> list[M
     return [Measurement("predict", OURS, seconds, "float32", peak_gib(group.device), floors.predict())]
 
 
+@freed_memory_kept()  # as in the training loop
 def train(space: Workspace, data: str, floors: Floors, group: Group, precision: str) -> list[Measurement]:
     """An epoch here always writes a checkpoint, which `train` does by default every ten seconds."""
     job = space.job(data, floors.footprint.settings.to_dict() | {"precision": precision}, group)

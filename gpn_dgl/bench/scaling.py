@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
+from gpn_dgl.allocator import freed_memory_kept
 from gpn_dgl.bench.graphs import subgraph
 from gpn_dgl.bench.machine import usable_cores
 from gpn_dgl.bench.measure import peak_gib, spread
@@ -93,6 +94,7 @@ def _write_parts(data: str, workers: int, parts: int, folder: Path) -> None:
     write_shards(graph, workers, folder)
 
 
+@freed_memory_kept()  # as in the training loop
 def _steps(space: Workspace, shards: Path, choices: dict[str, Any], plain_group: Group) -> dict[str, Any]:
     group = MeteredGroup(**vars(plain_group))
     job = space.job(shards, choices, group)

@@ -1,9 +1,7 @@
 """Assigns nodes to shards: few edges cut, and the same work for every worker."""
 
-import ctypes
 import io
 import os
-import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gpn_dgl.allocator import zeroed_allocations
 from gpn_dgl.arrays import row_blocks
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.topology import Topology
@@ -22,7 +21,6 @@ from gpn_dgl.parallel.streaming_partition import streaming_partition
 METIS_MOST_EDGES = 2_000_000
 _MOST_IMBALANCE = 1.05
 _BLOCK_ENTRIES = 1 << 20
-_M_PERTURB = -6  # from glibc's malloc.h
 
 
 def partition(graph: Graph, shards: int) -> np.ndarray:
@@ -45,21 +43,9 @@ def metis_partition(graph: Graph, shards: int) -> np.ndarray:
     without_loops = dgl.remove_self_loop(graph.to_dgl(with_features=False))
     one_type = torch.zeros(graph.topology.nodes, dtype=torch.int64)
     # DGL's METIS reads memory that it never wrote. Only with that zeroed, and by bisection, does its cut repeat.
-    with _silence(), _zeroed_allocations():
+    with _silence(), zeroed_allocations():
         parts = dgl.metis_partition_assignment(without_loops, shards, one_type, balance_edges=True, mode="recursive")
     return parts.numpy()
-
-
-@contextmanager
-def _zeroed_allocations() -> Iterator[None]:
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    ctypes.CDLL(None).mallopt(_M_PERTURB, 0xFF)  # malloc fills with the complement
-    try:
-        yield
-    finally:
-        ctypes.CDLL(None).mallopt(_M_PERTURB, 0)
 
 
 def _evened_out(owner: np.ndarray, shards: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import logging
 from contextlib import AbstractContextManager, ExitStack
 
+from gpn_dgl.allocator import freed_memory_kept
 from gpn_dgl.parallel.group import Group
 from gpn_dgl.signals import as_exception, deferred_stop, requested
 from gpn_dgl.training.recording import Recorder
@@ -11,6 +12,7 @@ from gpn_dgl.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 
+@freed_memory_kept()
 def train(trainer: Trainer, group: Group, recording: AbstractContextManager[Recorder]) -> None:
     """Either way, it leaves a checkpoint of the last step. Only the leader records."""
     with deferred_stop():
