@@ -22,6 +22,7 @@ def _option(number: int, value: int, afterwards: int) -> Iterator[None]:
         yield
     finally:
         ctypes.CDLL(None).mallopt(number, afterwards)
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def zeroed_allocations() -> AbstractContextManager[None]:

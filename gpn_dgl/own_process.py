@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 
 
 def spare_full_collections() -> None:
@@ -10,4 +11,9 @@ def spare_full_collections() -> None:
     Young objects are collected as often as ever.
     """
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # its bindings would print every object that is left as a leak
+        gc.freeze()

@@ -17,6 +17,7 @@ def real_data():
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GPN_DGL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("gpn_dgl.data.download.usual_cache", lambda: tmp_path / "home")
     return tmp_path / "cache"
 
 

@@ -8,15 +8,12 @@ PROGRAM = """
 import numpy as np, psutil
 from gpn_dgl.allocator import freed_memory_kept
 
-def held_after_a_step():
-    blocks = [np.ones(4 << 20, np.uint8) for _ in range(60)]
-    del blocks
-    return (psutil.Process().memory_info().rss - before) >> 20
-
 before = psutil.Process().memory_info().rss
 with freed_memory_kept():
-    print(held_after_a_step())
-print(held_after_a_step())
+    blocks = [np.ones(4 << 20, np.uint8) for _ in range(60)]
+    del blocks
+    print((psutil.Process().memory_info().rss - before) >> 20)
+print((psutil.Process().memory_info().rss - before) >> 20)
 """
 
 

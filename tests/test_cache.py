@@ -42,6 +42,8 @@ def test_several_hosts_cannot_share_a_temporary_cache(stand_in, monkeypatch, cou
         cache.cache_folder("shards")
 
 
-def test_a_graph_in_a_read_only_home_is_not_fetched_again(stand_in, tmp_path):
+def test_a_graph_in_a_read_only_home_is_not_fetched_again(stand_in, tmp_path, monkeypatch):
     (fetched := tmp_path / "home/gpn-dgl/datasets/graph").mkdir(parents=True)
+    assert downloaded("graph", (tmp_path / "absent.npz").as_uri()) == fetched
+    monkeypatch.setenv("GPN_DGL_CACHE", str(tmp_path / "of a benchmark"))
     assert downloaded("graph", (tmp_path / "absent.npz").as_uri()) == fetched

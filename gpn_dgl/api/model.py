@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -17,18 +18,13 @@ from gpn_dgl.data.tables.source import as_tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import write_text
 from gpn_dgl.parallel.group import Result
-from gpn_dgl.parallel.team import assembled_team
+from gpn_dgl.parallel.team import Team, assembled_team
 from gpn_dgl.report.doubts import Usual
 from gpn_dgl.report.explanation import Explanation, as_frame, explained
 from gpn_dgl.report.outcome import Outcome
 from gpn_dgl.report.review import new_queue
 from gpn_dgl.rules import between
-from gpn_dgl.settings import (
-    COVERAGE,
-    QUEUE_LENGTH,
-    QUEUE_LENGTHS,
-    Settings,
-)
+from gpn_dgl.settings import COVERAGE, QUEUE_LENGTH, QUEUE_LENGTHS, Settings
 from gpn_dgl.training.jobs import PredictJob
 from gpn_dgl.training.outward import Outward
 from gpn_dgl.training.plan import planned_prediction
@@ -108,23 +104,28 @@ class Model:
 
     def explain(self, node: Any, data: Data | None = None) -> Explanation:
         """Which nodes supplied the evidence of the node with that id, in `data` or else in the training graph."""
+        self._require_unchanged()
         return explained(self._outward(data), str(node), self._usual)
 
     def review_queue(
-        self, length: int = QUEUE_LENGTH, data: Data | None = None, out: Place | None = None, **placement: Any
+        self,
+        length: int = QUEUE_LENGTH,
+        data: Data | None = None,
+        out: Place | None = None,
+        workers: int = 0,
+        device: str = "auto",
+        memory: float = 0,
     ) -> "DataFrame":
         """The nodes that a person should look at first, each with its doubts. The other arguments are `predict`'s."""
         file, length = None if out is None else self._target(out, data, None), between(1).checked("length", length)
-        where = Settings(**placement)
+        where = Settings(workers=workers, device=device, memory=memory)
+        self._require_unchanged()
         with assembled_team(where.workers, where.device) as team:
             if data is None:
                 queue = self._outcome().review_queue(length)
             else:
-                shards, sizes = team.group.on_leader(
-                    lambda: planned_prediction(data, self._trained, team, where.memory)
-                )
-                consume = partial(new_queue, self._run, shards, self._trained, length)
-                queue = team.run(PredictJob(shards, self._trained, sizes, self._run.ppr, consume))
+                job = self._planned(data, team, where.memory)
+                queue = team.run(replace(job, consume=partial(new_queue, self._run, job.shards, self._trained, length)))
             if file:
                 team.group.on_leader(lambda: write_table(iter([queue]), file))
         return as_frame(queue)
@@ -206,8 +207,10 @@ class Model:
         with assembled_team(where.workers, where.device) as team:
             if only is not None:
                 return team.group.on_leader(lambda: finish(iter([self._listed(data, only)])))
-            shards, sizes = team.group.on_leader(lambda: planned_prediction(data, self._trained, team, where.memory))
-            return team.run(PredictJob(shards, self._trained, sizes, self._run.ppr, finish))
+            return team.run(replace(self._planned(data, team, where.memory), consume=finish))
+
+    def _planned(self, data: Data, team: Team, memory: float) -> PredictJob:
+        return team.group.on_leader(lambda: planned_prediction(data, self._trained, self._run, team, memory))
 
 
 def _with_sets(

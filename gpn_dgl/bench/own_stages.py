@@ -14,7 +14,7 @@ from gpn_dgl.data.read import read_graph
 from gpn_dgl.files import remove
 from gpn_dgl.kernels.push import ForwardPush
 from gpn_dgl.parallel.group import Group
-from gpn_dgl.parallel.operators import pushed_blocks
+from gpn_dgl.parallel.operators import push_for, pushed_blocks
 from gpn_dgl.parallel.sharding import write_shards
 from gpn_dgl.training.predict import scored_blocks
 from gpn_dgl.training.trainer import Trainer
@@ -56,7 +56,7 @@ def push(space: Workspace, data: str, floors: Floors, group: Group) -> list[Meas
     seconds = repeated(lambda: sum(took for _, took in pushed_blocks(topology, settings, group)), space.request.runs)
     peak = peak_gib(group.device)
     sample = sampled_rows(topology.nodes)
-    rows = ForwardPush(topology, settings.teleport, settings.epsilon, settings.top_k, group.device)(sample)
+    rows = push_for(topology, settings, group.device)(sample)
     whole = ForwardPush(topology, settings.teleport, settings.epsilon, _WHOLE_ROW, torch.device("cpu"))(sample)
     floor = floors.push(np.count_nonzero(whole.weights) / len(sample))
     errors = push_errors(1 - rows.unsettled, rows.weights.sum(1))

@@ -22,9 +22,9 @@ _TIMEOUT_S = 60
 
 def downloaded(name: str, url: str) -> Path:
     """The cache folder that holds the `.npz` file at `url`, or the contents of the `.zip` file there."""
-    if not os.environ.get("GPN_DGL_CACHE") and (folder := usual_cache() / "datasets" / name).is_dir():
-        return folder  # fetched earlier, perhaps on a login node, for which the home folder is not read-only
     folder = cache_folder("datasets") / name
+    if not folder.exists() and (at_home := usual_cache() / "datasets" / name).is_dir():
+        return at_home  # fetched earlier, perhaps on a login node, for which the home folder is not read-only
     if mirror := os.environ.get("GPN_DGL_MIRROR"):
         url = f"{mirror.rstrip('/')}/{Path(url).name}"
     with FileLock(folder.with_suffix(".lock")):

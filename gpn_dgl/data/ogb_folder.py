@@ -21,7 +21,7 @@ def ogb_catalogue() -> dict[str, dict[str, str]]:
     return {name: {row[0]: row[column] for row in rows} for column, name in enumerate(header) if column}
 
 
-def read_ogb_folder(folder: Path) -> Graph:
+def read_ogb_folder(folder: Path, labelled: bool = True) -> Graph:
     raw, name = folder / "raw", _name_of(folder)
     if (raw / "triplet-type-list.csv.gz").exists():
         raise GpnError(f"{folder} holds a graph with several node types, which is not supported")
@@ -30,12 +30,12 @@ def read_ogb_folder(folder: Path) -> Graph:
         edges, features = arrays.require("edge_index"), arrays.require("node_feat")
         nodes, edge_count = arrays.require("num_nodes_list"), arrays.require("num_edges_list")
         label_file = raw / "node-label.npz"
-        labels = NpzArrays(label_file).require("node_label") if label_file.exists() else None
+        labels = NpzArrays(label_file).require("node_label") if labelled and label_file.exists() else None
     else:
         edges, features = _table(raw / "edge.csv.gz", np.int64).T, _table(raw / "node-feat.csv.gz", np.float32)
         nodes, edge_count = (_table(raw / f"num-{kind}-list.csv.gz", np.int64).ravel() for kind in ("node", "edge"))
         label_file = raw / "node-label.csv.gz"
-        labels = _table(label_file, np.float64, blank_is_missing=True) if label_file.exists() else None
+        labels = _table(label_file, np.float64, blank_is_missing=True) if labelled and label_file.exists() else None
 
     if len(nodes) != 1:
         raise GpnError(f"{folder} holds {len(nodes)} graphs; exactly one is needed")
@@ -44,7 +44,8 @@ def read_ogb_folder(folder: Path) -> Graph:
             f"{raw} is truncated or inconsistent: it declares {nodes[0]:,} nodes and {edge_count[0]:,} edges, "
             f"but holds {len(features):,} and {edges.size // 2:,}"
         )
-    return replace(Graph.from_arrays(edges, features, labels, **_split(folder, name)), ogb_name=name)
+    split = _split(folder, name) if labelled else {}
+    return replace(Graph.from_arrays(edges, features, labels, **split), ogb_name=name)
 
 
 def _name_of(folder: Path) -> str | None:

@@ -60,7 +60,7 @@ def _read_path(path: Path, labelled: bool) -> Graph:
     if path.is_file():
         return _read_file(path, labelled)
     if (path / "raw").is_dir():
-        return read_ogb_folder(path)
+        return read_ogb_folder(path, labelled)
     return named_graph(path)()
 
 

@@ -23,6 +23,11 @@ def suggested_scaling(features: Features) -> str:
     return "row" if counts else "standard"
 
 
+def keeps_zeros(kind: str) -> bool:
+    """And so leaves sparse features sparse."""
+    return kind != "standard"
+
+
 @dataclass(frozen=True, eq=False)
 class FeatureScaling:
     """`unit` divides a row by its length, and `row` by the sum of its magnitudes. `binary-row` first sets non-zeros
@@ -61,10 +66,6 @@ class FeatureScaling:
         # Longer rows would start the latent points far out, where there is no evidence and hardly any gradient.
         divisor = np.where(constant, 1, deviation) * np.sqrt(features.shape[1])
         return cls(kind, mean.astype(np.float32), divisor.clip(max=np.finfo(np.float32).max).astype(np.float32))
-
-    @property
-    def keeps_zeros(self) -> bool:
-        return self.kind != "standard"
 
     def __call__(self, features: Features) -> Features:
         """Scaled float32 features. Only `standard` makes sparse features dense."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -87,8 +88,13 @@ class Shards:
         return Graph(self.topology, features, self.labels, self.roles, self.info["ogb_name"], self.ids, self.schema)
 
 
+def is_prepared(folder: Path) -> bool:
+    """An export of tables may have a manifest too."""
+    return (folder / MANIFEST).exists() and any((folder / name).exists() for name in ("owner.npy", "shard-0"))
+
+
 def prepared_shards(data: object) -> Shards | None:
-    if isinstance(data, str | Path) and (Path(data).expanduser() / MANIFEST).exists():
-        with advising(f"Delete {data}, and prepare it again"):
-            return Shards.of(ArrayFolder.open(Path(data).expanduser(), SHARDS))
+    if isinstance(data, str | PathLike) and is_prepared(folder := Path(data).expanduser()):
+        with advising(f"Delete {folder}, and prepare it again"):
+            return Shards.of(ArrayFolder.open(folder, SHARDS))
     return None

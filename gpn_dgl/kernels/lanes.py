@@ -65,13 +65,9 @@ def _row_pointer(context: Any, builder: Any, signature: Any, values: Any, row: A
     return builder.gep(builder.bitcast(rows.data, row.as_pointer()), [values[1]])
 
 
-def _call(
-    builder: Any, name: str, result: Any, values: list[Any], flags: tuple[str, ...] = (), suffix: str = ""
-) -> Any:
+def _call(builder: Any, name: str, result: Any, values: list[Any], suffix: str = "") -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{WIDTH}f32{suffix}"), values, fastmath=flags
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"{name}.v{WIDTH}f32{suffix}"), values)
 
 
 @intrinsic

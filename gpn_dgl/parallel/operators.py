@@ -107,8 +107,7 @@ class OperatorsForRows:
         elif folder := _kept_rows(kept, _identity(topology_id, settings)):
             self._whole = _stored_matrix(folder, topology, settings)
         else:
-            parameters = settings.teleport, settings.epsilon, settings.top_k
-            self._push = ForwardPush(topology, *parameters, torch.device("cpu"))
+            self._push = push_for(topology, settings, torch.device("cpu"))
 
     def __call__(self, rows: np.ndarray) -> Operator:
         return self._whole or PushMatrix(self._push(rows), self._topology.degrees, self._settings.evening, rows)
@@ -120,9 +119,13 @@ def whole_diffusion(topology: Topology, settings: Settings, device: torch.device
     if cached or settings.operator == "power":
         operator = build_operator(topology, topology.fingerprint, settings, group).operator
     else:
-        rows = ForwardPush(topology, settings.teleport, settings.epsilon, settings.top_k, device)(everyone)
+        rows = push_for(topology, settings, device)(everyone)
         operator = PushMatrix(rows, topology.degrees, settings.evening)
     return operator.diffusion(everyone, ShardPlacement(group, np.zeros(topology.nodes, np.int16)))
+
+
+def push_for(topology: Topology, settings: Settings, device: torch.device) -> ForwardPush:
+    return ForwardPush(topology, settings.teleport, settings.epsilon, settings.top_k, device)
 
 
 def _identity(topology_id: str, settings: Settings) -> dict[str, Any]:
@@ -145,9 +148,8 @@ def pushed_blocks(
     topology: Topology, settings: Settings, group: Group, first: int = 0
 ) -> Iterator[tuple[PushRows, float]]:
     """Rows from `first` on, in order, on the leader, each block with its seconds. Workers take every n-th source."""
-    parameters = settings.teleport, settings.epsilon, settings.top_k, group.device
     start = time.perf_counter()
-    push = ForwardPush(topology, *parameters)
+    push = push_for(topology, settings, group.device)
     setting_up = time.perf_counter() - start
     push.compile()
     group.total(0)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from gpn_dgl.arrays import MANIFEST, fingerprint, row_blocks
+from gpn_dgl.arrays import fingerprint, row_blocks
 from gpn_dgl.cache import cache_folder
 from gpn_dgl.data.features import Features, feature_parts, is_mapped
 from gpn_dgl.data.graph import Graph
 from gpn_dgl.data.ids import id_parts
 from gpn_dgl.data.read import Data, read_graph
 from gpn_dgl.data.schema import Schema
-from gpn_dgl.data.shards import SHARDS, Shards, prepared_shards
+from gpn_dgl.data.shards import SHARDS, Shards, is_prepared, prepared_shards
 from gpn_dgl.drafts import Draft, cache_entry, drafting
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import require_vacant
@@ -27,7 +27,7 @@ _BLOCK_VALUES = 1 << 20
 
 def write_shards(data: Data, shards: int, folder: Path) -> Shards:
     """Goes on with what an interrupted call began, and keeps a folder that already holds these very shards."""
-    if not (folder / MANIFEST).exists():
+    if not is_prepared(folder):
         require_vacant(folder)
     graph = read_graph(data)
     content = graph.fingerprint()

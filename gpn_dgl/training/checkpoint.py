@@ -12,8 +12,9 @@ from gpn_dgl.errors import DamagedFile, GpnError, reading
 from gpn_dgl.files import Format, atomic
 from gpn_dgl.settings import Settings
 from gpn_dgl.training.run_folder import RunFolder
-from gpn_dgl.training.saved import Trained, packed_tensors, read_tensors, scaling_from, under_prefix, with_prefix
+from gpn_dgl.training.saved import Trained, scaling_from
 from gpn_dgl.training.state import Progress, TrainingState
+from gpn_dgl.training.tensor_file import packed_tensors, read_tensors, under_prefix, with_prefix
 
 log = logging.getLogger(__name__)
 

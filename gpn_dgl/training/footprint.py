@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from gpn_dgl.data.scaling import keeps_zeros
 from gpn_dgl.data.shards import Shards
 from gpn_dgl.settings import Settings
 
@@ -34,7 +35,7 @@ class Footprint:
     @classmethod
     def of(cls, shards: Shards, settings: Settings, classes: int, train: int = 0, valid: int = 0) -> "Footprint":
         info, stored = shards.info, None
-        if info["sparse"] and settings.scaling != "standard":
+        if info["sparse"] and keeps_zeros(settings.scaling):
             stored = sum(len(shards.arrays[f"shard-{n}/values"]) for n in range(info["shards"])) / info["nodes"]
         graph = info["nodes"], info["edges"], info["features"], stored
         workers = info["shards"], max(info["report"]["shard_nodes"])

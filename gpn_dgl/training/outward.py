@@ -15,6 +15,7 @@ from gpn_dgl.arrays import row_blocks
 from gpn_dgl.data.ids import ids_from
 from gpn_dgl.data.node_lists import NodeFinder
 from gpn_dgl.data.read import Data, read_graph
+from gpn_dgl.data.scaling import keeps_zeros
 from gpn_dgl.data.shards import Shards, prepared_shards
 from gpn_dgl.data.topology import Topology
 from gpn_dgl.errors import GpnError
@@ -61,7 +62,7 @@ class Outward:
         graph = prepared or read_graph(data, model.schema)
         first_row = graph.feature_rows(np.arange(1))
         model.require_features(first_row.shape[1], graph.schema)
-        stays_sparse = sp.issparse(first_row) and model.scaling.keeps_zeros
+        stays_sparse = sp.issparse(first_row) and keeps_zeros(model.scaling.kind)
         width = (_SPARSE_ROW if stays_sparse else model.network.features) + max(model.settings.hidden, default=0)
 
         @torch.no_grad()

@@ -17,7 +17,7 @@ from gpn_dgl.parallel.team import Team
 from gpn_dgl.settings import LARGE_TRAINING_SET, Extent, Settings
 from gpn_dgl.training.checkpoint import Checkpoint
 from gpn_dgl.training.footprint import Footprint
-from gpn_dgl.training.jobs import Conduct, TrainJob
+from gpn_dgl.training.jobs import Conduct, PredictJob, TrainJob
 from gpn_dgl.training.room import room_for_each_worker
 from gpn_dgl.training.run_folder import RunFolder
 from gpn_dgl.training.saved import Trained
@@ -109,11 +109,12 @@ def planned_training(data: Data, choices: Mapping[str, Any], team: Team) -> Plan
     return Plan(shards, targets, settings)
 
 
-def planned_prediction(data: Data, model: Trained, team: Team, memory: float) -> tuple[Shards, Sizes]:
+def planned_prediction(data: Data, model: Trained, run: RunFolder, team: Team, memory: float) -> PredictJob:
     shards = shards_for(data, team.workers, model.schema)
     model.require_features(shards.info["features"], shards.schema)
     footprint = Footprint.of(shards, model.settings, len(model.classes))
-    return shards, prediction_sizes(footprint, room_for_each_worker(footprint, team, memory), team.group.device.type)
+    sizes = prediction_sizes(footprint, room_for_each_worker(footprint, team, memory), team.group.device.type)
+    return PredictJob(shards, model, sizes, run.ppr)
 
 
 def _resolved_settings(choices: Mapping[str, Any], shards: Shards, targets: Targets, team: Team) -> Settings:

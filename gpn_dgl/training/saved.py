@@ -1,21 +1,17 @@
 """A trained model with all that it needs to score a graph, and its file."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import save
 from torch import Tensor
 
-from gpn_dgl.arrays import fingerprint
 from gpn_dgl.data.features import Features
 from gpn_dgl.data.scaling import FeatureScaling
 from gpn_dgl.data.schema import NO_SCHEMA, Schema, label_array
-from gpn_dgl.errors import DamagedFile, GpnError, reading
+from gpn_dgl.errors import GpnError, reading
 from gpn_dgl.files import Format, atomic
 from gpn_dgl.model.calibration import Calibration
 from gpn_dgl.model.conformal import Conformal
@@ -24,41 +20,9 @@ from gpn_dgl.model.encoder import Inputs
 from gpn_dgl.model.familiarity import Familiarity
 from gpn_dgl.model.gpn import GPN
 from gpn_dgl.settings import Settings
+from gpn_dgl.training.tensor_file import packed_tensors, read_tensors, under_prefix, with_prefix
 
 MODEL = Format("gpn-dgl-model", 3)
-_HEADER = "gpn-dgl"
-
-
-def packed_tensors(kind: Format, info: dict[str, Any], tensors: dict[str, Tensor]) -> bytes:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    return save(tensors, {_HEADER: kind.dumps(info | {"digest": _digest(info, tensors)})})
-
-
-def read_tensors(path: Path, kind: Format) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    with reading(path), safe_open(path, "pt") as file:
-        names = file.keys()
-        info, tensors = (
-            kind.loads(file.metadata()[_HEADER], path),
-            {name: file.get_tensor(name).clone() for name in names},
-        )
-        if (digest := info.pop("digest", None)) and digest != _digest(info, tensors):
-            raise DamagedFile(f"{path} is damaged: its content does not match its digest")
-    return info, tensors
-
-
-def _digest(info: dict[str, Any], tensors: dict[str, Tensor]) -> str:
-    names = sorted(tensors)
-    return fingerprint(json.dumps(info), names, *(tensors[name].numpy() for name in names))
-
-
-def with_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
-
-
-def under_prefix(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {
-        name.removeprefix(f"{prefix}."): tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")
-    }
 
 
 def scaling_from(kind: str, tensors: dict[str, Tensor]) -> FeatureScaling:

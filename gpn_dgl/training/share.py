@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gpn_dgl.data.features import Features
+from gpn_dgl.data.scaling import keeps_zeros
 from gpn_dgl.data.shards import Shards
 from gpn_dgl.model.encoder import Inputs
 from gpn_dgl.parallel.exchange import ShardPlacement
@@ -30,7 +31,7 @@ class Share:
         """Training and prediction both get their operator here, from the model's own settings."""
         ppr = build_operator(shards.topology, shards.info["topology_fingerprint"], model.settings, group, kept_ppr)
         model.network.to(group.device)
-        if shards.info["sparse"] and model.scaling.keeps_zeros:
+        if shards.info["sparse"] and keeps_zeros(model.scaling.kind):
             model.network.encoder.lay_out_for_sparse_inputs()
         return cls(ShardPlacement(group, shards.owner), shards.features(group.rank), ppr, model, sizes)
 

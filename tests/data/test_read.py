@@ -1,11 +1,14 @@
+from pathlib import PurePath
+
 import numpy as np
 import pytest
 
 import gpn_dgl
 from gpn_dgl import GpnError, read_graph
+from gpn_dgl.data.schema import NO_SCHEMA
 from gpn_dgl.data.split import Role
 from tests.data import formats
-from tests.support import arrays, assert_same_graph, graph_of, saved
+from tests.support import arrays, assert_same_graph, frames, graph_of, saved, written
 
 SPLIT = {name: value for name, value in arrays().items() if name.endswith("_idx")}
 
@@ -91,6 +94,29 @@ def test_what_is_no_graph_is_refused(tmp_path):
     ]:
         with pytest.raises(GpnError, match=message):
             read_graph(data)
+
+
+def test_tables_beside_a_manifest_of_their_own_are_tables(tmp_path):
+    written(folder := tmp_path / "export", *frames())
+    expected = read_graph(folder)
+    (folder / "manifest.json").write_text('["nodes.csv", "edges.csv"]')
+    assert_same_graph(read_graph(folder), expected)
+    with pytest.raises(GpnError, match="already exists") as refusal:
+        gpn_dgl.prepare("demo", folder, 2)
+    assert "Delete" not in str(refusal.value)
+
+
+def test_a_prepared_folder_can_be_any_kind_of_path(tmp_path):
+    gpn_dgl.prepare(graph_of(arrays()), tmp_path / "shards", 1)
+    assert_same_graph(read_graph(PurePath(tmp_path / "shards")), graph_of(arrays()))
+
+
+def test_an_ogb_folder_is_scored_without_its_labels(tmp_path):
+    content = arrays()
+    formats.ogb_folder(tmp_path, content | {"y": content["y"][:100]})
+    with pytest.raises(GpnError, match="labels"):
+        read_graph(tmp_path)
+    np.testing.assert_allclose(read_graph(tmp_path, NO_SCHEMA).features, content["x"], rtol=1e-6)
 
 
 def test_the_demo_has_a_class_that_only_test_nodes_carry():

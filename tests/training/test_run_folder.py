@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import pytest
 
@@ -130,6 +131,7 @@ def test_a_model_object_never_answers_for_the_run_that_replaced_it(tmp_path):
     before = first.predict()
     fit(arrays(), tmp_path / "run", seed=1, overwrite=True)
     assert first.predict(graph_of(arrays()), device="cpu").equals(before)
-    for call in (first.predict, lambda: first.save(tmp_path / "copy")):
+    with_data = partial(first.explain, 5, graph_of(arrays())), partial(first.review_queue, 5, graph_of(arrays()))
+    for call in (first.predict, partial(first.save, tmp_path / "copy"), *with_data):
         with pytest.raises(GpnError, match="now holds another run"):
             call()
