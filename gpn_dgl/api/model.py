@@ -1,5 +1,6 @@
 """A finished run: it predicts, explains and reports."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from gpn_dgl.data.read import Data, read_graph
 from gpn_dgl.data.tables.source import as_tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.files import write_text
+from gpn_dgl.model.conformal import nodes_for
 from gpn_dgl.parallel.group import Result
 from gpn_dgl.parallel.team import Team, assembled_team
 from gpn_dgl.report.doubts import Usual
@@ -25,6 +27,7 @@ from gpn_dgl.report.outcome import Outcome
 from gpn_dgl.report.review import new_queue
 from gpn_dgl.rules import between
 from gpn_dgl.settings import COVERAGE, QUEUE_LENGTH, QUEUE_LENGTHS, Settings
+from gpn_dgl.text import listed
 from gpn_dgl.training.jobs import PredictJob
 from gpn_dgl.training.outward import Outward
 from gpn_dgl.training.plan import planned_prediction
@@ -35,6 +38,8 @@ from gpn_dgl.training.tables import read_table, require_table_name, write_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+log = logging.getLogger(__name__)
 
 Place: TypeAlias = str | PathLike[str]
 
@@ -167,7 +172,14 @@ class Model:
             if per_class:
                 raise GpnError("per_class needs a coverage")
             return None
-        return self._trained.conformal.thresholds(COVERAGE.checked("coverage", coverage), len(self.classes), per_class)
+        coverage = COVERAGE.checked("coverage", coverage)
+        thresholds = self._trained.conformal.thresholds(coverage, len(self.classes), per_class)
+        if per_class and (scarce := self.classes[np.equal(thresholds, 0)].tolist()):
+            log.warning(
+                f"Every set holds {listed(scarce)}: a class needs {nodes_for(coverage):,} held-out nodes of its own. "
+                "Train with a larger --holdout or more labels, or leave out --per-class"
+            )
+        return thresholds
 
     def _outcome(self) -> Outcome:
         self._require_unchanged()

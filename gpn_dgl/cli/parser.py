@@ -131,7 +131,7 @@ def _parser() -> argparse.ArgumentParser:
         "--queue",
         metavar="N",
         type=obeying(between(1)),
-        help="write just the N nodes to review first, with their doubts",
+        help="write just the N nodes to review first, with their doubts; not with --only or --coverage",
     )
     add_tables(predict, for_training=False)
     add_settings(predict, PLACEMENT)

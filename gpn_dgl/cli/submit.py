@@ -22,6 +22,7 @@ from gpn_dgl.settings import as_flags
 from gpn_dgl.training.run_folder import RunFolder
 
 _ALL_DONE = "All of it is done already"
+_QUICKLY_READ_BYTES = 32 << 20  # little enough for a login node
 _OWN_TO_A_SPLIT = ("splits", "first_split", "workers", "device")
 
 
@@ -115,7 +116,11 @@ def _require_inputs(typed: Namespace) -> None:
     if typed.command == "predict":
         RunFolder(typed.run).require_finished()
     if tables := as_tables(chosen_data(typed)):
-        tables.located()
+        files = [file for path in tables.files() for file in [path, *path.rglob("*")]]
+        if typed.command != "predict" and sum(file.stat().st_size for file in files) <= _QUICKLY_READ_BYTES:
+            from gpn_dgl.data.tables.read import read_tables  # slow to import
+
+            read_tables(tables)
     built_in = [None, "demo", *(GENERATED if typed.command == "bench" else ())]
     if typed.data not in built_in and not Path(typed.data).expanduser().exists():
         from gpn_dgl.data.read import named_graph  # needs torch

@@ -25,7 +25,8 @@ NodeList: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 class NodeFinder:
     """Without `ids`, a node is known by its number."""
 
-    def __init__(self, ids: pa.Array | None, nodes: int) -> None:
+    def __init__(self, ids: pa.Array | None, nodes: int, advice: str = "") -> None:
+        self._advice = advice  # for an id that is not found
         self.ids = pa.array(np.arange(nodes)) if ids is None else ids
 
     @cached_property
@@ -43,7 +44,7 @@ class NodeFinder:
         if len(unknown := np.flatnonzero(places == UNKNOWN)):
             raise GpnError(
                 f"the graph has no node {listed([wanted[place] for place in unknown], 5)}; "
-                f"its ids are like {listed(self.ids[:3].to_pylist())}"
+                f"its ids are like {listed(self.ids[:3].to_pylist())}{self._advice}"
             )
         return places.astype(np.int64)
 

@@ -70,8 +70,8 @@ def named_graph(path: Path) -> Callable[[], Graph]:
         return load
     if path.is_dir():
         raise GpnError(
-            f"{path} has no nodes and edges as CSV, TSV or Parquet, and is neither an OGB folder (it has no raw/) "
-            "nor a folder that `gpn-dgl prepare` wrote"
+            f"{path} has no tables named nodes and edges, and is neither an OGB folder (it has no raw/) nor a folder "
+            "that `gpn-dgl prepare` wrote. Give tables of other names as NODES_FILE --edges EDGES_FILE"
         )
     raise GpnError(f"{path} does not exist and is not the name of a graph{suggestion(str(path), loaders())}")
 

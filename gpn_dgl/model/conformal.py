@@ -30,12 +30,17 @@ class Conformal:
         """With `per_class`, each class has that coverage, and one with too few nodes is in every set."""
         if (for_all := self.threshold(coverage)) is None:
             raise GpnError(
-                f"a coverage of {coverage:g} needs {math.ceil(round(coverage / (1 - coverage), 6)):,} held-out "
+                f"a coverage of {coverage:g} needs {nodes_for(coverage):,} held-out "
                 f"validation nodes, and this run has {len(self.labels):,}; train with a larger --holdout or more labels"
             )
         if not per_class:
             return [for_all] * classes
         return [_threshold(self.probabilities[self.labels == label], coverage) or 0.0 for label in range(classes)]
+
+
+def nodes_for(coverage: float) -> int:
+    """The fewest held-out nodes that give a threshold."""
+    return math.ceil(round(coverage / (1 - coverage), 6))
 
 
 def _threshold(probabilities: Tensor, coverage: float) -> float | None:

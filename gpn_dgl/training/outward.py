@@ -48,7 +48,8 @@ class Outward:
         if not (record := recorded_nodes(run)):
             raise GpnError(f"{run.path} does not keep its nodes' evidence; give the data as well")
         topology, counts = Topology.from_arrays(record), record["counts"]
-        finder, identity = NodeFinder(ids_from(record), topology.nodes), record.info["topology_fingerprint"]
+        finder = NodeFinder(ids_from(record), topology.nodes, ". For a node that is new, give its data too")
+        identity = record.info["topology_fingerprint"]
 
         def own_counts(nodes: np.ndarray) -> Tensor:
             return torch.from_numpy(counts[nodes])

@@ -40,6 +40,11 @@ def test_the_job_that_reads_the_tables_gets_their_flags(submit, tmp_path, comman
     assert (first.data, first.edges, first.drop, first.unlabelled) == ("nodes.csv", "edges.csv", ["x0", "x1"], ["-1"])
 
 
+def test_a_mistake_in_small_tables_is_named_before_anything_is_queued(submit, tmp_path):
+    written(tmp_path, *frames())
+    assert "Nope" in submit("train nodes.csv --edges edges.csv --id-column Nope --out run --dry-run", code=1)
+
+
 def test_flags_override_the_profile_and_preparation_gets_no_gpu(submit):
     flags = "--time 1-12 train g.npz --account me --out run --epochs 7 --prepare --sbatch exclusive --dry-run --profile"
     (first, (prepare,)), (second, (train,)) = jobs_in(submit(flags, DISTRIBUTED / "profiles/gpu.yaml"))

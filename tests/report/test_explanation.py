@@ -74,3 +74,12 @@ def test_the_command_prints_sources_that_add_up(model, capsys):
     np.testing.assert_allclose(sum(parts), total, atol=0.25)
     with pytest.raises(GpnError, match="no node 'Torn'"):
         model.explain("Torn")
+
+
+def test_a_node_that_supplies_itself_nothing_still_has_its_row(model):
+    explanation = model.explain("odd")
+    assert explanation.sources.relation[0] != "itself"
+    first, itself, others, _ = explanation.to_text(top=1).splitlines()[-4:]
+    assert first.startswith(explanation.sources.node_id[0])
+    assert itself.split()[:2] == ["odd", "itself"]
+    assert others.startswith(f"{len(explanation.sources) - 2} more")

@@ -146,3 +146,10 @@ def test_predict_adds_the_sets(tmp_path, capsys):
         model.predict(coverage=0.999)
     assert main(["predict", str(model.path), "--out", "x.csv", "--coverage", "90"]) == 2
     assert "between 0 and 1" in capsys.readouterr().err
+
+
+def test_classes_that_are_in_every_set_for_want_of_nodes_are_named(caplog):
+    model = fit(arrays(600))
+    sets = model.predict(coverage=0.975, per_class=True).prediction_set
+    assert "Every set holds 0, 1, 2: a class needs 39 held-out nodes" in caplog.text
+    assert sets.nunique() == 1

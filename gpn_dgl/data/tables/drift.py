@@ -25,8 +25,8 @@ def as_in_training(cells: Cells, column: Column, numbers: np.ndarray) -> np.ndar
     if column.kind == "date" and missing < 1 and not column.is_constant:
         if (passed := latest(numbers) - column.usual[1]) > 0:
             log.warning(
-                f"{cells.error(f'its latest dates are {passed:,.1f} days after those in training')}, so all count as "
-                f"that much earlier; --keep {cells.name!r} takes them as they are"
+                f"{cells.error(f'its 99th percentile is {passed:,.1f} days later than in training')}, so all its dates "
+                f"count as that much earlier; --keep {cells.name!r} takes them as they are"
             )
         numbers = numbers - max(0.0, passed)
     _warn_if(
