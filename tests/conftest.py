@@ -1,4 +1,6 @@
 import os
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,22 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+def hasten_interpreter(monkeypatch):
+    """It spends half its time on patching the language anew for every call, and on overflow checks that it ignores."""
+    from triton.runtime import interpreter
+
+    once_a_launch, run = cache(interpreter._patch_lang), interpreter.InterpretedFunction.run
+
+    def launch(*arguments, **options):
+        once_a_launch.cache_clear()
+        return run(*arguments, **options)
+
+    builder = interpreter.interpreter_builder
+    monkeypatch.setattr(interpreter, "_patch_lang", once_a_launch)
+    monkeypatch.setattr(interpreter.InterpretedFunction, "run", launch)
+    monkeypatch.setattr(builder, "options", replace(builder.options, sanitize_overflow=False))
+
+
 @pytest.fixture
 def triton_device(monkeypatch):
     """A GPU if there is one; else the CPU, with the Triton kernels running in the interpreter."""
@@ -28,6 +46,7 @@ def triton_device(monkeypatch):
     if torch.cuda.is_available():
         return torch.device("cuda")
     monkeypatch.setattr(backend, "uses_triton", lambda device: True)
+    hasten_interpreter(monkeypatch)
     return torch.device("cpu")
 
 

@@ -25,14 +25,23 @@ def bench(tmp_path, kind, *flags):
     return json.loads((out / "results.json").read_text()), (out / "table.md").read_text()
 
 
-def in_this_process(space, job, workers):
-    """A dozen fresh processes would spend a minute on imports. The scaling tests start real ones."""
-    result = pickle.loads(pickle.dumps(job))(Group(torch.device("cpu")))
-    return pickle.loads(pickle.dumps(result))
+@pytest.fixture
+def hurried(monkeypatch):
+    """Work for one worker stays in this process, since a dozen new ones would spend a minute on imports."""
+    launched = Workspace.on_workers
+
+    def on_workers(space, job, workers):
+        if workers > 1:
+            return launched(space, job, workers)
+        result = pickle.loads(pickle.dumps(job))(Group(torch.device("cpu")))
+        return pickle.loads(pickle.dumps(result))
+
+    monkeypatch.setattr(Workspace, "on_workers", on_workers)
+    monkeypatch.setattr("gpn_dgl.bench.measure._MOST_S", 0)  # one run of each
+    monkeypatch.setattr("gpn_dgl.bench.machine._COPIED_VALUES", 1 << 20)
 
 
-def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache, capsys, monkeypatch):
-    monkeypatch.setattr(Workspace, "on_workers", in_this_process)
+def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache, capsys, hurried):
     flags = "--batch-size 40 --epochs 1 --shards 2 --top-k 200 --epsilon 1e-3"
     file = saved(tmp_path / "g.npz", arrays(200))
     results, table = bench(tmp_path, "stages", file, "--peers", "PyG, eager; metis", *flags.split())
@@ -57,7 +66,7 @@ def test_stages_stand_beside_their_peers_with_true_errors(tmp_path, empty_cache,
     assert [path.name for path in empty_cache.glob("*/*")] == []
 
 
-def test_scaling_counts_the_bytes_that_must_travel(tmp_path):
+def test_scaling_counts_the_bytes_that_must_travel(tmp_path, hurried):
     content = arrays(60)
     flags = "--workers", "2,1", "--top-k", 60, "--hidden", "none", "--latent", 2, "--flow-layers", 1
     results, table = bench(tmp_path, "scaling", saved(tmp_path / "g.npz", content), *flags)
@@ -78,7 +87,7 @@ def test_scaling_counts_the_bytes_that_must_travel(tmp_path):
     assert alone["each_worker"][0]["sent_bytes"] == 0
 
 
-def test_a_worker_count_that_fails_does_not_cost_the_others(tmp_path, capsys):
+def test_a_worker_count_that_fails_does_not_cost_the_others(tmp_path, capsys, hurried):
     file, flags = saved(tmp_path / "g.npz", arrays(3000)), "--workers 1,2 --mode strong --device cpu --runs 1"
     too_much_for_one = "--memory", "0.0016", "--batch-size", "1000", "--top-k", "32"
     assert main(["bench", "scaling", str(file), "--out", str(tmp_path / "b"), *flags.split(), *too_much_for_one]) == 1
