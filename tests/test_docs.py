@@ -15,7 +15,7 @@ from tests.support import arrays, frames, saved, written
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "distributed/README.md"]
 TEXTS = {str(page.relative_to(ROOT)): page.read_text("utf-8") for page in sorted(PAGES)}
-SHORTER = {"evaluate": ["--splits", "1", "--epochs", "2"], "submit": ["--dry-run"]}
+SHORTER = {"evaluate": ["--splits", "1", "--epochs", "2", "--methods", "gpn"], "submit": ["--dry-run"]}
 
 
 def examples(page, language):

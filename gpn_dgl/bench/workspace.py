@@ -15,6 +15,7 @@ from typing import Any
 
 from gpn_dgl.bench.graphs import SHAPES, write_generated
 from gpn_dgl.cache import cache_folder
+from gpn_dgl.data.read import named_graph
 from gpn_dgl.errors import GpnError, explain
 from gpn_dgl.parallel.group import Group, Result, resolve_device
 from gpn_dgl.parallel.launch import launch
@@ -39,6 +40,8 @@ class Request:
     def __post_init__(self) -> None:
         if not self.is_generated and (self.scale, self.graph_seed) != (1, 0):
             raise GpnError(f"--scale and --graph-seed are for the generated graphs: {', '.join(SHAPES)}")
+        if not self.is_generated and not Path(self.data).expanduser().exists():
+            named_graph(Path(self.data))  # refuses a mistyped name before any process starts
 
     @property
     def is_generated(self) -> bool:

@@ -121,5 +121,5 @@ def test_generated_tables_hold_the_generated_graph_and_stand_beside_their_bare_p
         assert main(["bench", "graph", "accounts-like", "--scale", "0.002", "--out", str(tmp_path / name)]) == 0
     tables, file = (gpn_dgl.read_graph(tmp_path / name) for name in ("tables", "g.npz"))
     assert replace(tables, schema=file.schema).fingerprint() == file.fingerprint()
-    (row,) = bare_parse(Workspace(Request("", {}, 1, 1, 1.0, 0), tmp_path), str(tmp_path / "tables"))
+    (row,) = bare_parse(Workspace(Request("demo", {}, 1, 1, 1.0, 0), tmp_path), str(tmp_path / "tables"))
     assert (row.stage, min(row.seconds) > 0) == ("load", True)
