@@ -23,7 +23,7 @@ LAYERS = [
 FILES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts): file
     for file in ROOT.glob("gpn_dgl/**/*.py")
-    if not file.stem.startswith("__")
+    if not file.match("gpn_dgl/__*__.py")
 }
 
 
@@ -37,12 +37,14 @@ def imported_by(file):
             yield from (node.module, *(f"{node.module}.{name.name}" for name in node.names))
 
 
-IMPORTS = {module: set(imported_by(file)) & FILES.keys() for module, file in FILES.items()}
+IMPORTS = {
+    module: {name for name in imported_by(file) if name.startswith("gpn_dgl.")} for module, file in FILES.items()
+}
 
 
 def layer_of(module):
-    _, *folders, _ = module.split(".")
-    return LAYERS.index(folders[0]) if folders else -1
+    name = module.split(".")[1]
+    return LAYERS.index(name) if name in LAYERS else -1
 
 
 def test_imports_point_down():
@@ -51,7 +53,8 @@ def test_imports_point_down():
 
 
 def test_no_imports_go_round_in_a_circle():
-    assert set(TopologicalSorter(IMPORTS).static_order()) == FILES.keys()
+    among_modules = {module: others & FILES.keys() for module, others in IMPORTS.items()}
+    assert set(TopologicalSorter(among_modules).static_order()) == FILES.keys()
 
 
 def test_the_manual_lists_the_layers_in_their_order():
