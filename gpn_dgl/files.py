@@ -69,6 +69,11 @@ def require_vacant(folder: Path) -> None:
         raise GpnError(f"{folder} already exists and is not an empty folder; choose another place")
 
 
+def files_under(paths: list[Path]) -> list[Path]:
+    """Those that are files, and all files in those that are folders, sorted."""
+    return sorted(file for path in paths for file in [path, *path.rglob("*")] if file.is_file())
+
+
 def write_text(target: Path, text: str) -> None:
     with atomic(target) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -89,7 +89,7 @@ def one_of(*names: str) -> Rule:
     )
 
 
-def listed(text: str) -> list[str]:
+def typed_items(text: str) -> list[str]:
     """The items of a list as a user types it."""
     return re.split(r"[,;\s]+", text.strip(",; "))
 
@@ -98,7 +98,7 @@ def some_of(*names: str) -> Rule:
     """They come back in the order of `names`."""
 
     def parse(value: Any) -> tuple[str, ...]:
-        given = set(map(_name, listed(value) if isinstance(value, str) else value))
+        given = set(map(_name, typed_items(value) if isinstance(value, str) else value))
         return names if given == {"all"} else tuple(sorted(given, key=names.index))
 
     return Rule(f"all, or some of {', '.join(names)}", parse, bool, "LIST")

@@ -127,7 +127,7 @@ class Model:
         self._require_unchanged()
         with assembled_team(where.workers, where.device) as team:
             if data is None:
-                queue = self._outcome().review_queue(length)
+                queue = Outcome.of(self._run, self._trained).review_queue(length)
             else:
                 job = self._planned(data, team, where.memory)
                 queue = team.run(replace(job, consume=partial(new_queue, self._run, job.shards, self._trained, length)))
@@ -142,7 +142,9 @@ class Model:
         file = self._run.report if out is None else Path(out).expanduser()
         if file.suffix.lower() not in (".html", ".htm") or file.is_dir():
             raise GpnError(f"cannot write the report to {file}: it must be a file that ends in .html")
-        write_text(file, report_page(self._run, self._outcome(), QUEUE_LENGTHS.checked("queue", queue)))
+        self._require_unchanged()
+        outcome = Outcome.of(self._run, self._trained)
+        write_text(file, report_page(self._run, outcome, QUEUE_LENGTHS.checked("queue", queue)))
         return file
 
     def save(self, path: Place) -> None:
@@ -181,10 +183,6 @@ class Model:
             )
         return thresholds
 
-    def _outcome(self) -> Outcome:
-        self._require_unchanged()
-        return Outcome.of(self._run, self._trained)
-
     @cached_property
     def _usual(self) -> Usual:
         return Usual.of_run(self._run, len(self.classes))
@@ -194,10 +192,7 @@ class Model:
         return Outward.of_run(self._run, self._trained)
 
     def _outward(self, data: Data | None) -> Outward:
-        if data is not None:
-            return Outward.of_data(data, self._run, self._trained)
-        self._require_unchanged()
-        return self._training_graph
+        return self._training_graph if data is None else Outward.of_data(data, self._run, self._trained)
 
     def _listed(self, data: Data | None, only: NodeList) -> pa.Table:
         ids = listed_ids(only, self._trained.schema.key_columns.get("id"))
@@ -213,9 +208,10 @@ class Model:
         where: Settings,
     ) -> Result:
         finish = partial(_with_sets, consume, self.classes, thresholds) if thresholds else consume
-        if data is None and only is None:
+        if data is None:
             self._require_unchanged()
-            return finish(read_table(self._run.predictions))
+            if only is None:
+                return finish(read_table(self._run.predictions))
         with assembled_team(where.workers, where.device) as team:
             if only is not None:
                 return team.group.on_leader(lambda: finish(iter([self._listed(data, only)])))

@@ -10,7 +10,7 @@ from gpn_dgl.data.tables.source import FOR_TRAINING_ALONE, Tables
 from gpn_dgl.data.tables.source import OPTIONS as TABLE_OPTIONS
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.study import OPTIONS as STUDY_OPTIONS
-from gpn_dgl.rules import Rule, checked_by, listed
+from gpn_dgl.rules import Rule, checked_by, typed_items
 from gpn_dgl.settings import FIELDS, as_typed, checked
 
 
@@ -87,6 +87,6 @@ def obeying(rule: Rule) -> Callable[[str], Any]:
 
 def list_of(rule: Rule) -> Callable[[str], list[Any]]:
     def values(text: str) -> list[Any]:
-        return list(dict.fromkeys(map(obeying(rule), listed(text))))
+        return list(dict.fromkeys(map(obeying(rule), typed_items(text))))
 
     return values

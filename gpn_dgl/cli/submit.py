@@ -18,6 +18,7 @@ from gpn_dgl.config_file import layered_choices
 from gpn_dgl.data.tables.source import Tables, as_tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.study import study_and_settings
+from gpn_dgl.files import files_under
 from gpn_dgl.settings import as_flags
 from gpn_dgl.training.run_folder import RunFolder
 
@@ -116,7 +117,7 @@ def _require_inputs(typed: Namespace) -> None:
     if typed.command == "predict":
         RunFolder(typed.run).require_finished()
     if tables := as_tables(chosen_data(typed)):
-        files = [file for path in tables.files() for file in [path, *path.rglob("*")]]
+        files = files_under(tables.files())
         if typed.command != "predict" and sum(file.stat().st_size for file in files) <= _QUICKLY_READ_BYTES:
             from gpn_dgl.data.tables.read import read_tables  # slow to import
 

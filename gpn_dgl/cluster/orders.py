@@ -16,7 +16,7 @@ from gpn_dgl.cluster.sweep_table import holds_a_sweep
 from gpn_dgl.data.tables.source import Tables, as_tables
 from gpn_dgl.errors import GpnError
 from gpn_dgl.evaluation.folder import StudyFolder
-from gpn_dgl.files import require_vacant
+from gpn_dgl.files import files_under, require_vacant
 from gpn_dgl.settings import PLACEMENT, as_flags
 from gpn_dgl.training.run_folder import RunFolder
 
@@ -56,8 +56,7 @@ class Command:
         if self.profile.waits_for_a_job:  # which may change it
             return uuid.uuid4()
         paths = tables.files() if (tables := self.tables or as_tables(self.data)) else [Path(self.data).expanduser()]
-        found = sorted(file for path in paths for file in [path, *path.rglob("*")])
-        files = [(str(file.resolve()), file.stat()) for file in found if file.is_file()]
+        files = [(str(file.resolve()), file.stat()) for file in files_under(paths)]
         return [(name, status.st_size, status.st_mtime_ns) for name, status in files] or self.data
 
     def identity(self, *inputs: object) -> str:

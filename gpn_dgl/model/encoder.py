@@ -61,10 +61,11 @@ class Encoder(nn.Module):
         if isinstance(inputs, SparseMatrix):
             return _later_layers(inputs.times(first.weight.T, scales) + first.bias, later, noise, rate)
         weight = first.weight if scales is None else first.weight * scales
-        rows = max(1, len(inputs)) if inputs.is_cuda else CPU_BLOCK_ROWS
+        if inputs.is_cuda:
+            return _later_layers(affine(inputs, weight, first.bias), later, noise, rate)
         blocks = [
             _later_layers(affine(block, weight, first.bias), later, Noise(ids, noise.key), rate)
-            for block, ids in zip(inputs.split(rows), noise.node_ids.split(rows), strict=True)
+            for block, ids in zip(inputs.split(CPU_BLOCK_ROWS), noise.node_ids.split(CPU_BLOCK_ROWS), strict=True)
         ]
         return torch.cat(blocks)
 

@@ -78,12 +78,12 @@ class Explanation:
                 *(f"{value:,.1f}" if value < 1e7 else f"{value:.3g}" for value in values[1:]),
             ]
 
-        own_row = (sources["relation"] == "itself").to_numpy() | (np.arange(len(sources)) < top)
-        first = pa.Table.from_pandas(sources[["node_id", "relation", "label"]][own_row], preserve_index=False)
+        has_row = (sources["relation"] == "itself").to_numpy() | (np.arange(len(sources)) < top)
+        first = pa.Table.from_pandas(sources[["node_id", "relation", "label"]][has_row], preserve_index=False)
         words = [["" if value is None else printable(value) for value in each.values()] for each in first.to_pylist()]
         rows = [["node", "relation", "label", "weight", "all", *map(printable, shown), *["others"] * bool(rest)]]
-        rows += map(row, words, numbers[own_row])
-        if len(others := numbers[~own_row]):
+        rows += map(row, words, numbers[has_row])
+        if len(others := numbers[~has_row]):
             rows.append(row([f"{len(others):,} more", "", ""], others.sum(0)))
         return [*rows, row(["sum", "", ""], numbers.sum(0))]
 
